@@ -254,8 +254,13 @@ impl Store {
         let finished = "NOT open AND state NOT IN ('held', 'queued', 'offered') AND recipient NOT LIKE 'note:%'";
         // A live task needs its mail and the reports of the tasks that it comes after.
         let settled = "NOT EXISTS (SELECT 1 FROM tasks WHERE live)";
+        // A task from before `ended_at` was stored is dated by its start, or else by the next message.
+        let next_message = "(SELECT at FROM messages WHERE id > tasks.id ORDER BY id LIMIT 1)";
+        let ended =
+            format!("coalesce(nullif(data ->> 'ended_at', 0), nullif(data ->> 'started_at', 0), {next_message})");
+        let not_newest = "id < (SELECT max(id) FROM messages)";
         self.write(|| {
-            self.execute(&format!("DELETE FROM tasks WHERE {} AND {settled}", older("messages")), [cutoff])?;
+            self.execute(&format!("DELETE FROM tasks WHERE {ended} < ?1 AND {not_newest} AND {settled}"), [cutoff])?;
             let before_live = "id < ifnull((SELECT min(id) FROM tasks WHERE live), id + 1)";
             self.execute(
                 &format!("DELETE FROM messages WHERE {} AND {finished} AND {before_live}", older("messages")),
@@ -288,5 +293,23 @@ mod tests {
         store.update_task(&Task { id: task, state: Progress::Done, ..Task::default() }).unwrap();
         store.prune(5).unwrap();
         assert_eq!((left(), store.find_task(task).unwrap()), ([&unfinished[..], &[recent]].concat(), None));
+    }
+
+    #[test]
+    fn a_finished_task_is_kept_by_when_it_ended_whatever_mail_surrounds_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::create(&dir.path().canonicalize().unwrap().join("store.db")).unwrap();
+        let finished = |ended_at| {
+            let id = store.add_task(&Task::default(), "work").unwrap();
+            store.update_task(&Task { id, state: Progress::Done, ended_at, ..Task::default() }).unwrap();
+            id
+        };
+        let is_kept = |id| store.find_task(id).unwrap().is_some();
+        let (old, recent, undated) = (finished(2), finished(9), finished(0));
+        store.add_message(Message { at: 9, ..Message::default() }).unwrap();
+        store.prune(5).unwrap();
+        assert_eq!([old, recent, undated].map(is_kept), [false, true, true]);
+        store.prune(10).unwrap();
+        assert_eq!([recent, undated].map(is_kept), [false, false]);
     }
 }

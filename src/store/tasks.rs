@@ -42,6 +42,7 @@ pub struct Task {
     /// The message that carries this attempt.
     pub mail: Option<Id>,
     pub started_at: Ms,
+    pub ended_at: Ms,
     pub evidence: String,
 }
 

@@ -90,6 +90,7 @@ impl Team {
     /// Records a task's end, and tells nobody.
     pub fn close_task(&self, mut task: Task, report: &str, failed: bool, now: Ms) -> Result<Task> {
         (task.state, task.reason, task.syncing) = (if failed { Progress::Failed } else { Progress::Done }, None, false);
+        task.ended_at = now;
         self.store.update_task(&task)?;
         self.store.set_report(task.id, Some(report))?;
         self.store.record(
@@ -126,6 +127,7 @@ impl Team {
     pub fn call_off(&self, by: &str, mut task: Task, now: Ms) -> Result<Task> {
         self.recall(by, &task, now)?;
         (task.state, task.reason, task.syncing) = (Progress::Cancelled, None, false);
+        task.ended_at = now;
         self.store.update_task(&task)?;
         self.store.record(Topic::Task, by, &format!("cancelled task {}", task.id), now)?;
         let stuck = self.strand(&task, now)?;
