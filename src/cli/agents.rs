@@ -4,7 +4,6 @@ use super::output;
 use crate::config::Config;
 use crate::courier::crew::panes;
 use crate::courier::link;
-use crate::git::Checkout;
 use crate::kinds::rules::{Input, Reading, State};
 use crate::kinds::screen::Screen;
 use crate::pane::wait::{self, Glance};
@@ -19,6 +18,7 @@ use crate::team::home::Home;
 use crate::team::request::{Look, Request};
 use crate::team::tail::Tail;
 use crate::tmux::{self, Cmd, Tmux};
+use crate::{git, worktree};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use serde::Serialize;
@@ -47,7 +47,7 @@ pub struct Row {
 
 pub fn rows(team: &Team) -> Result<Vec<Row>> {
     let tasks = team.store.live_tasks()?;
-    let shared = Checkout::of(&team.home.info.checkout).branch();
+    let shared = git::branch_in(&team.home.info.checkout);
     let watched = team.home.is_running();
     let row = |mut agent: Agent| {
         if !watched && agent.is_alive() {
@@ -56,10 +56,10 @@ pub fn rows(team: &Team) -> Result<Vec<Row>> {
         let own = tasks.iter().filter(|task| task.is_for(&agent.name));
         let task = own.min_by_key(|task| task.mail.is_none()).map(|task| task.id);
         let branch = match &agent.worktree {
-            Some(slug) => Some(format!("orca-{slug}")),
+            Some(slug) => git::branch_in(&worktree::link(&team.home.info.root, slug)),
             None if agent.host.is_some() => None,
             None if agent.checkout == team.home.info.checkout => shared.clone(),
-            None => Checkout::of(&agent.checkout).branch(),
+            None => git::branch_in(&agent.checkout),
         };
         let last_activity = agent.active_at();
         let Agent { name, role, kind, state, closed, held: reason, pane, lead, worktree, host, since, .. } = agent;

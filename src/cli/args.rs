@@ -285,6 +285,8 @@ pub enum Internal {
     #[command(hide = true)]
     Exec { pipe: PathBuf, digest: String },
     #[command(hide = true)]
+    EmptyTrash { folder: PathBuf },
+    #[command(hide = true)]
     Scripted { prompt: Option<String> },
     #[command(hide = true)]
     Link {

@@ -51,8 +51,8 @@ pub fn run(json: bool) -> Result<()> {
     let mut report = Report::default();
     report.check("tmux", tmux::check_version());
     match Git::at(std::path::Path::new("/")).run(&["--version"]) {
-        Ok(version) if text::is_older(&version, [2, 38]) => {
-            report.add("problem", "git", format!("{version} cannot merge worktrees; install 2.38 or later"))
+        Ok(version) if text::is_older(&version, [2, 39]) => {
+            report.add("problem", "git", format!("{version} cannot merge worktrees; install 2.39 or later"))
         }
         version => report.check("git", version),
     }

@@ -96,6 +96,7 @@ fn internal(command: Internal) -> Result<()> {
         Internal::Keeper { dir } => keeper::run(&Home::at(&dir)?),
         Internal::Courier { dir } => courier::run(Home::at(&dir)?),
         Internal::Exec { pipe, digest } => exec::run(&pipe, &digest),
+        Internal::EmptyTrash { folder } => crate::worktree::trash::empty(&folder),
         Internal::Scripted { prompt } => crate::kinds::scripted::run(prompt),
         Internal::Link { version, name, key, urgent, call, attach } => {
             let team = host::team(&version, &name, &key, urgent)?;

@@ -2,7 +2,7 @@
 
 use super::args::{NewWorker, TaskCommand};
 use super::output;
-use super::worktree::{perform, undo_create};
+use super::worktree::perform;
 use crate::config::Config;
 use crate::store::Id;
 use crate::store::tasks::{Progress, Task};
@@ -10,7 +10,7 @@ use crate::sys::{clock, text};
 use crate::team::caller::Caller;
 use crate::team::request::{Request, Spawn};
 use crate::team::{HUMAN, Team};
-use crate::worktree::{self, Op};
+use crate::worktree::{Op, Outcome, scripts};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use std::time::Duration;
@@ -124,18 +124,28 @@ fn open_worker(caller: &mut Caller, worker: &NewWorker, how: Spawn) -> Result<Ta
         (name.clone(), agent.clone(), model.clone(), worktree.clone(), on.clone());
     let request = Spawn { text: text.read()?, name, agent, model, worktree, host, after: after.clone(), ..how };
     let prepared = prepare_worktree(caller, &request).context("spawn failed at making the worktree")?;
-    let undo = |slug: &String| undo_create(&caller.team.home.info.checkout, slug);
+    let undo = |slug: &String| {
+        drop(perform(&caller.team.home.info.checkout, &Op::Remove { slug: slug.clone(), force: false }))
+    };
     caller.team.store.task(caller.request(&Request::Spawn(request)).inspect_err(|_| prepared.iter().for_each(undo))?)
 }
 
 /// Makes a new worker's worktree if that takes a set-up command, which the courier never runs.
 fn prepare_worktree(caller: &Caller, request: &Spawn) -> Result<Option<String>> {
     let (home, Some(slug), None) = (&caller.team.home, &request.worktree, &request.host) else { return Ok(None) };
-    if worktree::path(&home.info.root, slug).exists() || worktree::setup::line(&home.info.checkout)?.is_none() {
+    if scripts::line(&home.info.checkout, scripts::SETUP)?.is_none() {
         return Ok(None);
     }
-    let from = home.spec(&caller.name).ok().and_then(|own| own.worktree).map(|own| worktree::branch(&own));
-    perform(&home.info.checkout, &Op::Create { slug: slug.clone(), from }).map(|_| Some(slug.clone()))
+    let Outcome::Listed { trees, .. } = perform(&home.info.checkout, &Op::List { saved: false })? else {
+        return Ok(None);
+    };
+    if trees.iter().any(|tree| tree.slug == *slug) {
+        return Ok(None);
+    }
+    let own = home.spec(&caller.name).ok().and_then(|own| own.worktree);
+    let from = trees.iter().find(|tree| Some(&tree.slug) == own.as_ref()).map(|tree| tree.revision());
+    perform(&home.info.checkout, &Op::Create { slug: slug.clone(), from, successor_of: None })
+        .map(|_| Some(slug.clone()))
 }
 
 pub fn spawn(mut caller: Caller, worker: &NewWorker, keep_open: bool, handoff: bool, json: bool) -> Result<()> {

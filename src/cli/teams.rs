@@ -20,6 +20,7 @@ use std::path::PathBuf;
 /// The team that was named, this folder's only one, or the person's pick among several.
 fn pick(named: Option<&str>) -> Result<Option<Home>> {
     if let Some(name) = named {
+        crate::git::here().iter().try_for_each(|here| crate::team::moved::follow(here))?;
         return Home::named(name).map(Some);
     }
     let mut homes = caller::teams_here()?;

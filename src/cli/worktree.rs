@@ -2,13 +2,19 @@
 
 use super::output;
 use crate::courier::crew::trees;
+use crate::git;
+use crate::sys::text;
 use crate::team::caller::{self, Caller};
 use crate::team::request::Request;
-use crate::worktree::{Op, Outcome, check_slug, setup};
-use anyhow::{Context, Result};
+use crate::worktree::survey::Row;
+use crate::worktree::{Op, Outcome, SaveRow, check_slug, scripts};
+use anyhow::Result;
 use clap::Parser;
 use serde_json::json;
 use std::path::Path;
+
+const CONFLICTS_SHOWN: usize = 8;
+const KEPT_SHOWN: usize = 5;
 
 const EXAMPLES: &str = "Examples:
   cd \"$(orca-worktree create fix-parser)\"
@@ -33,45 +39,57 @@ pub fn main() -> Result<()> {
 
 pub fn run(op: &Op, json: bool) -> Result<()> {
     op.slug().into_iter().try_for_each(check_slug)?;
-    match perform(&std::env::current_dir()?, op)? {
-        Outcome::Rows(rows) => {
-            output::list(json, &rows, ["SLUG", "BRANCH", "BASE", "STATE", "AHEAD", "AGENTS", "CONFLICTS"], |row| {
-                let state = if row.dirty { "dirty" } else { "clean" }.into();
-                let (ahead, agents, conflicts) = (row.ahead.to_string(), row.agents.join(","), row.conflicts.join(","));
-                [row.slug.clone(), row.branch.clone(), row.base.clone(), state, ahead, agents, conflicts]
-            })
+    if matches!(op, Op::Purge { .. }) {
+        caller::person_only("delete what is saved")?;
+    }
+    match perform(&git::here()?, op)? {
+        Outcome::Listed { saves, .. } if matches!(op, Op::List { saved: true }) => print_saves(&saves, json),
+        Outcome::Listed { trees, saves } => {
+            print_trees(&trees, json)?;
+            if json || saves.is_empty() {
+                return Ok(());
+            }
+            output::say("\nSaved: `orca-worktree restore SLUG` brings one back, and `purge SLUG` deletes it.")?;
+            print_saves(&saves, false)
         }
-        Outcome::Made(path) if json => output::json(&json!({"slug": op.slug(), "path": path})),
-        Outcome::Made(path) => output::say(path.to_string_lossy()),
+        Outcome::Site { site, remarks } => {
+            remarks.iter().for_each(|remark| output::note(remark));
+            match json {
+                true => output::json(&json!({"slug": site.slug, "path": site.link})),
+                false => output::say(site.link.to_string_lossy()),
+            }
+        }
         Outcome::Said(words) if json => output::json(&json!({"slug": op.slug(), "outcome": words})),
         Outcome::Said(words) => output::say(words),
     }
 }
 
-/// An agent may be in a sandbox, so the courier does git's part for it. The set-up command runs here.
-pub fn perform(folder: &Path, op: &Op) -> Result<Outcome> {
-    let outcome = match caller::launched() {
-        Some(_) => Caller::find(None)?.request(&Request::Worktree(op.clone()))?,
-        None => trees::open(folder)?.run(op)?,
-    };
-    match (&outcome, op) {
-        (Outcome::Made(path), Op::Create { slug, .. }) => {
-            setup::run(path).inspect_err(|_| undo_create(folder, slug)).context(format!("{slug} was not created"))?
-        }
-        // After a restore it could overwrite what has just come back.
-        (Outcome::Made(path), _) => setup::line(path)?
-            .iter()
-            .for_each(|line| output::note(&format!("not set up; if it needs that, run there: {line}"))),
-        _ => {}
-    }
-    Ok(outcome)
+fn print_trees(trees: &[Row], json: bool) -> Result<()> {
+    output::list(json, trees, ["SLUG", "BRANCH", "BASE", "STATE", "AHEAD", "PORT", "AGENTS", "CONFLICTS"], |row| {
+        [
+            row.slug.clone(),
+            row.branch.clone(),
+            row.base.clone(),
+            if row.dirty { "dirty" } else { "clean" }.into(),
+            row.ahead.to_string(),
+            row.port.map(|port| port.to_string()).unwrap_or_default(),
+            row.agents.join(","),
+            text::some(&row.conflicts, CONFLICTS_SHOWN),
+        ]
+    })
 }
 
-/// No request deletes anything unsaved, so for an agent what the set-up wrote is saved first.
-pub fn undo_create(folder: &Path, slug: &str) {
-    let remove = |force| perform(folder, &Op::Remove { slug: slug.into(), force }).map(drop);
+fn print_saves(saves: &[SaveRow], json: bool) -> Result<()> {
+    output::list(json, saves, ["SLUG", "SAVE", "SIZE", "WORK", "IGNORED FILES"], |row| {
+        let work = if row.work { "unmerged" } else { "merged" };
+        [row.slug.clone(), row.save.to_string(), text::bytes(row.bytes), work.into(), text::some(&row.kept, KEPT_SHOWN)]
+    })
+}
+
+/// An agent may be in a sandbox, so the courier does git's part for it. Set-up and teardown run here.
+pub fn perform(folder: &Path, op: &Op) -> Result<Outcome> {
     match caller::launched() {
-        Some(_) => remove(false).or_else(|_| remove(true)).ok(),
-        None => trees::open(folder).and_then(|repo| repo.discard(slug)).ok(),
-    };
+        Some(_) => scripts::perform(folder, op, &|op| Caller::find(None)?.request(&Request::Worktree(op.clone()))),
+        None => trees::perform(folder, op),
+    }
 }

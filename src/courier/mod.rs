@@ -66,7 +66,12 @@ pub fn run(home: Home) -> Result<()> {
             Ok(Some(next)) => {
                 listener.wait(next.saturating_duration_since(Instant::now()) + Duration::from_micros(999))
             }
-            Ok(None) => return Ok(()),
+            Ok(None) => {
+                if courier.team.store.agents().is_ok_and(|agents| courier.uses_worktrees(&agents)) {
+                    trees::repo(&courier.team.home).and_then(|repo| repo.drop_spares()).inspect_err(log).ok();
+                }
+                return Ok(());
+            }
             Err(error) => {
                 log(&error);
                 std::thread::sleep(Duration::from_millis(200));
@@ -250,7 +255,14 @@ impl Courier {
                 self.jobs.start(format!("link to {host}"), move |team| link::keep(team, &host));
             }
         }
+        if self.uses_worktrees(agents) {
+            self.jobs.start("spare worktree".into(), trees::keep_spare);
+        }
         self.team.forward_to_teams(clock::now())
+    }
+
+    fn uses_worktrees(&self, agents: &[Agent]) -> bool {
+        self.team.home.info.worktrees || agents.iter().any(|agent| agent.worktree.is_some())
     }
 
     fn poke_links(&self) {

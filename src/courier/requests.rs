@@ -50,10 +50,13 @@ pub fn carry_out(team: &Team, from: &str, request: &Request) -> Result<Value> {
             to_value(Tail::of(0, vec![format!("screen:\n{lines}")]))?
         }
         Request::Evidence => to_value(trees::evidence(team, from)?)?,
-        Request::Worktree(Op::Exchange { .. }) => {
+        Request::Worktree(Op::Exchange { .. } | Op::Release { .. }) => {
             bail!("that is for the lead's machine to ask; run `orca done REPORT`")
         }
-        Request::Worktree(op) => to_value(trees::open(&team.home.info.checkout)?.run(op)?)?,
+        Request::Worktree(Op::Purge { .. }) => {
+            bail!("only the person can delete what is saved; use `orca send human` to ask")
+        }
+        Request::Worktree(op) => to_value(trees::run(&team.home.info.checkout, from, op)?)?,
         Request::StandingOff => to_value(team.home.set_standing(false)?)?,
     })
 }

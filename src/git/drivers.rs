@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 /// Programs that take no code from the folder they run in.
 const HARMLESS: [&str; 4] = ["git-lfs", "git-crypt", "cat", "true"];
 /// Commands that never run a driver, which saves looking them up.
-const WITHOUT: &str = "config rev-parse rev-list merge-base for-each-ref symbolic-ref update-ref commit-tree log";
+const WITHOUT: &str = "config rev-parse rev-list merge-base for-each-ref symbolic-ref update-ref commit-tree log ls-files diff-tree check-attr";
 const KEYS: &str = r"^(filter\..*\.(clean|smudge|process)|merge\..*\.driver|orca\.trust)$";
 
 const REFUSAL: &str = "would run outside the sandbox; the person can allow it with: git config --add orca.trust";

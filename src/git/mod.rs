@@ -2,14 +2,21 @@
 
 mod checkout;
 pub mod drivers;
+pub mod listing;
+mod merging;
+pub mod storage;
 
-pub use checkout::{Checkout, WORKTREES, git_dir};
+pub use checkout::{Checkout, Enclosing, WORKTREES, branch_in, git_dir, here};
+pub use merging::Conflict;
 
 use crate::sys::process;
 use anyhow::Result;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::Arc;
 use std::time::Duration;
 
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
@@ -26,11 +33,12 @@ const SETTINGS: [&str; 6] = [
 pub struct Git {
     pub dir: PathBuf,
     env: Vec<(&'static str, OsString)>,
+    lock: Option<Arc<File>>,
 }
 
 impl Git {
     pub fn at(dir: &Path) -> Self {
-        Self { dir: dir.into(), env: vec![] }
+        Self { dir: dir.into(), env: vec![], lock: None }
     }
 
     /// Ignores the `.git` file in `dir`, which a sandboxed agent could point at a config of its own.
@@ -43,6 +51,11 @@ impl Git {
         self
     }
 
+    /// For commands that must not be cut short; see [`process::run_holding`]. They take no input.
+    pub fn holding(&self, lock: &Arc<File>) -> Self {
+        Self { lock: Some(lock.clone()), ..self.clone() }
+    }
+
     pub fn output(&self, args: &[&str], input: &[u8]) -> Result<Output> {
         let mut command = Command::new("git");
         command.current_dir(&self.dir).arg("--no-optional-locks").arg("--literal-pathspecs");
@@ -52,8 +65,11 @@ impl Git {
         for inherited in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
             command.env_remove(inherited);
         }
-        process::run(command.args(args).env("GIT_TERMINAL_PROMPT", "0").envs(self.env.clone()), input, DEADLINE)
-            .and_then(drivers::check)
+        command.args(args).env("GIT_TERMINAL_PROMPT", "0").envs(self.env.clone());
+        drivers::check(match &self.lock {
+            Some(lock) => process::run_holding(&mut command, lock, DEADLINE)?,
+            None => process::run(&mut command, input, DEADLINE)?,
+        })
     }
 
     /// What git prints, without its final newline.
@@ -73,21 +89,26 @@ impl Git {
         (output.status.code() != Some(1)).then(|| Ok(process::checked("git", output)?.trim_end().into())).transpose()
     }
 
-    pub fn bytes(&self, args: &[&str]) -> Result<Vec<u8>> {
-        let mut output = self.output(args, b"")?;
+    pub fn bytes(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
+        let mut output = self.output(args, input)?;
         let bytes = std::mem::take(&mut output.stdout);
         process::checked("git", output).map(|_| bytes)
     }
 
     /// The paths that a `-z` command prints, byte for byte.
     pub fn paths(&self, args: &[&str]) -> Result<Vec<PathBuf>> {
-        use std::os::unix::ffi::OsStrExt;
-        Ok(self
-            .bytes(args)?
-            .split(|&byte| byte == 0)
-            .filter(|path| !path.is_empty())
-            .map(|path| std::ffi::OsStr::from_bytes(path).into())
-            .collect())
+        Ok(fields(&self.bytes(args, b"")?).map(path_from).collect())
+    }
+
+    /// Runs a command that reads paths, if there are any.
+    pub fn feed_paths<'a>(&self, args: &[&str], paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<u8>> {
+        let input =
+            paths.into_iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]).collect::<Vec<_>>().concat();
+        if input.is_empty() { Ok(vec![]) } else { self.bytes(&[args, &["-z", "--stdin"]].concat(), &input) }
+    }
+
+    pub fn config(&self, key: &str) -> Result<Option<String>> {
+        self.ask(&["config", "--get", key])
     }
 
     /// Ignored files, and folders that are ignored whole.
@@ -108,7 +129,7 @@ impl Git {
     }
 
     pub fn is_ancestor(&self, ancestor: &str, of: &str) -> Result<bool> {
-        Ok(self.ask(&["merge-base", "--is-ancestor", ancestor, of])?.is_some())
+        Ok(ancestor == of || self.ask(&["merge-base", "--is-ancestor", ancestor, of])?.is_some())
     }
 
     pub fn commit_tree(&self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
@@ -117,16 +138,22 @@ impl Git {
         self.feed(&args, format!("{message}\n").as_bytes())
     }
 
-    /// Merges two commits without touching any file or ref: the tree, or the files that conflict.
-    pub fn merge_tree(&self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
-        let output =
-            self.output(&["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs], b"")?;
-        let listing = String::from_utf8_lossy(&output.stdout).into_owned();
-        let mut fields = listing.split_terminator('\0').map(String::from);
-        match (output.status.code(), fields.next()) {
-            (Some(0), Some(tree)) => Ok(Ok(tree)),
-            (Some(1), Some(_)) => Ok(Err(fields.collect())),
-            _ => process::checked("git merge-tree (orca needs git 2.38 or later)", output).map(Ok),
-        }
+    /// The git folder that all of a repository's checkouts share.
+    pub fn common_dir(&self) -> Result<PathBuf> {
+        self.run(&["rev-parse", "--path-format=absolute", "--git-common-dir"]).map(PathBuf::from)
     }
+
+    /// A file in a commit or tree, as it is stored.
+    pub fn blob(&self, tree: &str, file: &Path) -> Result<Vec<u8>> {
+        self.bytes(&["cat-file", "blob", &format!("{tree}:{}", file.display())], b"")
+    }
+}
+
+/// The fields of what a `-z` command prints.
+pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+pub fn path_from(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
 }

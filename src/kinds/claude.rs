@@ -35,6 +35,7 @@ pub static KIND: Kind = Kind {
     ],
     installs: None,
     launch,
+    resumes_anywhere: true,
     hook_allows: true,
     notices_at: Moment::BeforeTool,
     forgot: None,
@@ -51,7 +52,7 @@ fn launch(launch: &Launch) -> Result<Plan> {
     merge(&mut settings, KIND.hooks_json(launch.orca));
     merge(
         &mut settings,
-        json!({"permissions": {"allow": allow}, "sandbox": {"filesystem": {"allowWrite": [launch.mail]}}}),
+        json!({"permissions": {"allow": allow, "additionalDirectories": launch.grants}, "sandbox": {"filesystem": {"allowWrite": [launch.mail]}}}),
     );
     let file = launch.dir.join("settings.json");
     files::write(&file, settings.to_string())?;

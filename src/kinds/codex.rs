@@ -27,6 +27,7 @@ pub static KIND: Kind = Kind {
     ],
     installs: None,
     launch,
+    resumes_anywhere: true,
     hook_allows: false,
     notices_at: Moment::BeforeTool,
     forgot: None,
@@ -46,6 +47,8 @@ fn launch(launch: &Launch) -> Result<Plan> {
     if !launch.args.iter().any(|arg| arg == "--no-daemon") {
         plan.args.push("--no-daemon".into());
     }
+    // It would ask which folder to use, if the conversation began in another.
+    plan.flags("-c", launch.resume.map(|_| "tui.resume_cwd=\"current\""));
     plan.args.extend(own.grant(launch));
     plan.flags("--model", launch.model);
     // A login shell may reset PATH, and orca would not be found. The environment is the person's anyway.
@@ -97,23 +100,25 @@ impl Settings {
         })
     }
 
-    /// Makes the mail folder writable, and nothing else. `--add-dir` is fatal in a folder that is not yet
-    /// trusted and under a read-only sandbox, so the folder joins the person's own writable roots instead,
+    /// Makes the mail folder and the grants writable, and nothing else. `--add-dir` is fatal in a folder that is not yet
+    /// trusted and under a read-only sandbox, so the folders join the person's own writable roots instead,
     /// unless such an override would hide a project's or be ignored.
-    fn grant(&self, launch: &Launch) -> [String; 2] {
+    fn grant(&self, launch: &Launch) -> Vec<String> {
         const ROOTS: &str = "sandbox_workspace_write.writable_roots";
-        let project = std::fs::read_to_string(launch.checkout.join(".codex/config.toml")).unwrap_or_default();
+        let folders = [launch.mail.to_owned()].into_iter().chain(launch.granted());
+        let project: String =
+            launch.projects().filter_map(|folder| files::read_small(&folder.join(".codex/config.toml"))).collect();
         if project.contains("writable_roots")
             || project.contains("default_permissions")
             || self.get("default_permissions").is_some()
         {
-            return ["--add-dir".into(), launch.mail.into()];
+            return folders.flat_map(|folder| ["--add-dir".into(), folder]).collect();
         }
         let own = self.get(ROOTS).into_iter().flat_map(|(folder, roots)| {
             let roots = roots.as_array().into_iter().flatten().filter_map(Value::as_str);
             roots.map(|root| if root.starts_with('~') { root.into() } else { folder.join(root).display().to_string() })
         });
-        ["-c".into(), format!("{ROOTS}={}", Value::from(own.chain([launch.mail.into()]).collect::<Vec<String>>()))]
+        vec!["-c".into(), format!("{ROOTS}={}", Value::from(own.chain(folders).collect::<Vec<String>>()))]
     }
 
     /// Gets orca's variables to tool calls, whatever the person's policy keeps from them.

@@ -2,10 +2,15 @@
 
 use super::hook::Moment;
 use super::{Env, Fate, Kind, Launch, Log, Plan};
-use crate::sys::files;
+use crate::sys::{files, folders};
 use anyhow::Result;
 use serde_json::json;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+
+const TRUST_LIST: &str = "GEMINI_CLI_TRUSTED_FOLDERS_PATH";
+const TRUSTED: &str = "TRUST_FOLDER";
+const DISTRUSTED: &str = "DO_NOT_TRUST";
 
 pub static KIND: Kind = Kind {
     name: "gemini",
@@ -29,6 +34,7 @@ pub static KIND: Kind = Kind {
         ]
     }),
     launch,
+    resumes_anywhere: false,
     hook_allows: false,
     notices_at: Moment::AfterTool,
     forgot: Some(|transcript| transcript.contains("\"removeIds\"") || transcript.contains("\"$rewindTo\"")),
@@ -39,6 +45,7 @@ pub static KIND: Kind = Kind {
 fn launch(launch: &Launch) -> Result<Plan> {
     let mut plan = Plan::new(launch, &["-r", "--resume"]);
     plan.flags("--policy", policies(launch)?);
+    carry_trust(launch, &mut plan)?;
     plan.flags("--model", launch.model);
     plan.flags("--resume", launch.resume);
     let resumes = |arg: &String| arg == "-r" || arg.starts_with("--resume");
@@ -68,18 +75,61 @@ fn folder(own_env: &Env) -> PathBuf {
     super::var(own_env, "GEMINI_CLI_HOME").map_or_else(files::home, PathBuf::from).join(".gemini")
 }
 
+fn read_json(file: &Path) -> Option<serde_json::Value> {
+    let text = std::fs::read_to_string(file).ok()?;
+    serde_json::from_reader(json_comments::StripComments::new(text.trim_start_matches('\u{feff}').as_bytes())).ok()
+}
+
+/// What the person has decided about a folder. The longest rule that covers it counts.
+fn trust_in(rules: &BTreeMap<String, String>, folder: &Path) -> Option<&'static str> {
+    let covers = |(path, level): &(&String, &String)| {
+        let ruled = if *level == "TRUST_PARENT" { Path::new(path).parent() } else { Some(Path::new(path)) };
+        ruled.is_some_and(|ruled| folders::within(ruled, folder).is_some())
+    };
+    let (_, level) = rules.iter().filter(covers).max_by_key(|(path, _)| path.len())?;
+    Some(if level == DISTRUSTED { DISTRUSTED } else { TRUSTED })
+}
+
+/// Gemini CLI asks about each folder that is outside a trusted one. So it gets a copy of the person's list, in which
+/// the worktrees have the same standing as the checkout. Where they have not decided, it asks them as usual.
+fn carry_trust(launch: &Launch, plan: &mut Plan) -> Result<()> {
+    let dir = folder(launch.own_env);
+    let file = super::var(launch.own_env, TRUST_LIST).map_or_else(|| dir.join("trustedFolders.json"), PathBuf::from);
+    let own: BTreeMap<String, String> =
+        read_json(&file).and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
+    let never_asks = super::var(launch.own_env, "GEMINI_CLI_TRUST_WORKSPACE").is_some_and(|value| value == "true")
+        || read_json(&dir.join("settings.json"))
+            .is_some_and(|settings| settings["security"]["folderTrust"]["enabled"] == false);
+    let standing = |folder: &Path| trust_in(&own, folder).or(never_asks.then_some(TRUSTED));
+    let Some(of_start) = standing(&launch.checkout.join(launch.subfolder)) else { return Ok(()) };
+
+    let mut rules = own.clone();
+    if let Some(level) = standing(launch.checkout).filter(|&level| level == TRUSTED || level == of_start) {
+        rules.extend(launch.granted().map(|granted| (granted, level.into())));
+        // The option takes a list, and has no way to quote its commas.
+        plan.flags("--include-directories", launch.granted().filter(|granted| !granted.contains(',')));
+    }
+    rules.insert(launch.folder.display().to_string(), of_start.into());
+    let copy = launch.dir.join("trustedFolders.json");
+    files::write(&copy, serde_json::to_vec(&rules)?)?;
+    plan.env.push((TRUST_LIST.into(), copy.display().to_string()));
+    Ok(())
+}
+
 /// Orca's rules and the person's own, which any --policy switches off unless they are named too.
 fn policies(launch: &Launch) -> Result<Vec<String>> {
     let named = |settings: &Path| -> Option<Vec<String>> {
-        let text = std::fs::read_to_string(settings).ok()?;
-        let text = json_comments::StripComments::new(text.trim_start_matches('\u{feff}').as_bytes());
-        let settings: serde_json::Value = serde_json::from_reader(text).ok()?;
-        serde_json::from_value(settings["policyPaths"].clone()).ok().filter(|paths: &Vec<_>| !paths.is_empty())
+        serde_json::from_value(read_json(settings)?["policyPaths"].clone())
+            .ok()
+            .filter(|paths: &Vec<_>| !paths.is_empty())
     };
     // Only Gemini knows which of these it trusts, so beside them orca adds nothing, and its commands prompt.
     let system = ["/etc/gemini-cli", "/Library/Application Support/GeminiCli"].map(Path::new);
     let system = system.iter().flat_map(|dir| [dir.join("settings.json"), dir.join("system-defaults.json")]);
-    if system.chain([launch.checkout.join(".gemini/settings.json")]).any(|settings| named(&settings).is_some()) {
+    if system
+        .chain(launch.projects().map(|folder| folder.join(".gemini/settings.json")))
+        .any(|settings| named(&settings).is_some())
+    {
         return Ok(vec![]);
     }
     // The lowest priority, so that each of the person's own rules comes first. In YOLO mode a rule would add prompts.

@@ -44,6 +44,8 @@ pub struct Kind {
     /// Files that it needs before it runs orca's hooks, unless a launch can add them.
     pub installs: Option<Installs>,
     pub launch: fn(&Launch) -> Result<Plan>,
+    /// Whether it can resume a conversation in another folder than that began in.
+    pub resumes_anywhere: bool,
     /// Whether a hook may let a tool call through that no allow rule can describe.
     pub hook_allows: bool,
     /// The tool hook whose text reaches the model.
@@ -78,10 +80,16 @@ pub struct Launch<'a> {
     pub name: &'a str,
     /// The absolute path of the orca binary.
     pub orca: &'a str,
+    /// Where the person started the team, and the way from there to the folder that they were in.
     pub checkout: &'a Path,
+    pub subfolder: &'a Path,
+    /// Where the agent starts.
+    pub folder: &'a Path,
+    /// Other folders that it works in as it does in that one: the rest of its checkout, and the worktrees.
+    pub grants: &'a [PathBuf],
     /// A private folder for generated files.
     pub dir: &'a Path,
-    /// The one folder that a sandbox is granted.
+    /// The part of the team's folder that a sandbox is granted.
     pub mail: &'a str,
     /// A FIFO. An agent that can start a turn by itself submits `ring` whenever this is written to.
     pub bell: Option<&'a str>,
@@ -99,6 +107,19 @@ pub struct Launch<'a> {
     pub resume: Option<&'a str>,
     /// Never given together with `resume`.
     pub prompt: Option<&'a str>,
+}
+
+impl Launch<'_> {
+    fn granted(&self) -> impl Iterator<Item = String> {
+        self.grants.iter().map(|folder| folder.display().to_string())
+    }
+
+    /// The folders whose project settings an agent may read.
+    fn projects(&self) -> impl Iterator<Item = &Path> {
+        [self.checkout, self.folder]
+            .into_iter()
+            .chain(self.folder.ancestors().skip(1).take(self.subfolder.iter().count()))
+    }
 }
 
 /// A variable as an agent with these of its own will see it.

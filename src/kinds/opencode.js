@@ -92,7 +92,8 @@ export const Orca = async ({ client, directory }) => {
       const agents = Object.values(config.agent ?? {}).filter((agent) => asks(agent.permission));
       guarded = asks(permission) || agents.length > 0;
       for (const agent of agents) agent.permission = withOurs(agent.permission);
-      permission.external_directory = { ...table(permission.external_directory), [`${settings.mail}/*`]: "allow" };
+      const ours = Object.fromEntries(settings.folders.map((folder) => [`${folder}/*`, "allow"]));
+      permission.external_directory = { ...table(permission.external_directory), ...ours };
       config.permission = permission;
     },
     "shell.env": async (_input, { env }) => {

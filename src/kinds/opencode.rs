@@ -25,6 +25,7 @@ pub static KIND: Kind = Kind {
     ],
     installs: None,
     launch,
+    resumes_anywhere: false,
     hook_allows: false,
     notices_at: Moment::BeforeTool,
     forgot: None,
@@ -36,7 +37,8 @@ const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 
 fn launch(launch: &Launch) -> Result<Plan> {
     let Launch { orca, bell, ring, allowed, harmless, mail, resume, .. } = launch;
-    let settings = json!({"orca": orca, "bell": bell, "ring": ring, "allowed": allowed, "harmless": harmless, "mail": mail, "session": resume});
+    let folders: Vec<String> = [mail.to_string()].into_iter().chain(launch.granted()).collect();
+    let settings = json!({"orca": orca, "bell": bell, "ring": ring, "allowed": allowed, "harmless": harmless, "folders": folders, "session": resume});
     let plugin = launch.dir.join("orca.js");
     files::write(&plugin, super::with_settings(include_str!("opencode.js"), settings))?;
 

@@ -27,6 +27,7 @@ pub static KIND: Kind = Kind {
             ..Plan::default()
         })
     },
+    resumes_anywhere: true,
     hook_allows: false,
     notices_at: Moment::BeforeTool,
     forgot: None,

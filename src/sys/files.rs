@@ -68,6 +68,12 @@ pub fn open_regular(path: &Path) -> Result<impl Read + std::io::Seek + use<>> {
     Ok(file)
 }
 
+/// A short text file that an agent may have replaced with anything.
+pub fn read_small(path: &Path) -> Option<String> {
+    const MOST: u64 = 1 << 16;
+    std::io::read_to_string(open_regular(path).ok()?.take(MOST)).ok()
+}
+
 pub fn lock_file(path: &Path) -> Result<File> {
     let mut options = File::options();
     options.read(true).write(true).create(true).mode(0o600).custom_flags(nix::libc::O_NOFOLLOW);

@@ -3,9 +3,11 @@
 pub mod clock;
 pub mod fifo;
 pub mod files;
+pub mod folders;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod linking;
 pub mod process;
+pub mod signals;
 pub mod text;
 
 /// An environment variable, with empty counting as unset.

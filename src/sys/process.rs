@@ -5,15 +5,33 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 /// The child never inherits stdin, which inside a hook is the agent's payload.
 pub fn run(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Output> {
+    collect(command.stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() }), input, deadline)
+}
+
+/// Like [`run`], for a child that must not be cut short. Ctrl-C does not reach it, and if this process
+/// is killed, the child holds `lock`, an empty file, until it has finished.
+pub fn run_holding(command: &mut Command, lock: &File, deadline: Duration) -> Result<Output> {
+    collect(command.stdin(lock.try_clone()?).process_group(0), b"", deadline)
+}
+
+/// Starts a child that goes on by itself.
+pub fn detach(command: &mut Command) -> std::io::Result<()> {
+    let mut child =
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
+    std::thread::spawn(move || child.wait());
+    Ok(())
+}
+
+fn collect(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Output> {
     let program = command.get_program().display().to_string();
     let mut child = command
-        .stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() })
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()

@@ -58,6 +58,11 @@ pub fn checksum(text: &str) -> String {
     format!("{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(text))
 }
 
+/// A size, such as `11.0 MB`.
+pub fn bytes(count: u64) -> String {
+    bytesize::ByteSize(count).display().si().to_string()
+}
+
 /// Random lower-case letters and digits.
 pub fn token(length: usize) -> String {
     std::iter::repeat_with(|| fastrand::digit(36)).take(length).collect()

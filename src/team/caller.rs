@@ -4,7 +4,7 @@ use super::home::{Home, Joined};
 use super::{HUMAN, Team};
 use crate::git::Checkout;
 use crate::kinds;
-use crate::sys::{self, text};
+use crate::sys::{self, folders, text};
 use anyhow::{Result, bail, ensure};
 
 pub struct Caller {
@@ -50,11 +50,15 @@ pub fn person_only(action: &str) -> Result<()> {
 /// The teams of the current folder: the running ones, or else all.
 pub fn teams_here() -> Result<Vec<Home>> {
     let here = Checkout::here()?;
-    let mut homes = Home::all();
-    homes.retain(|home| {
+    let is_here = |home: &Home| {
         home.info.serves.is_none()
-            && (home.info.root == here.root || !here.is_git && here.top.starts_with(&home.info.root))
-    });
+            && (folders::is_same(&home.info.root, &here.root) || !here.is_git && here.top.starts_with(&home.info.root))
+    };
+    let mut homes: Vec<Home> = Home::all().into_iter().filter(is_here).collect();
+    if homes.is_empty() {
+        super::moved::follow(&here.top)?;
+        homes = Home::all().into_iter().filter(is_here).collect();
+    }
     for narrower in [&(|home: &Home| home.info.checkout == here.top) as &dyn Fn(&Home) -> bool, &Home::is_running] {
         if homes.len() > 1 && homes.iter().any(narrower) {
             homes.retain(narrower);

@@ -14,6 +14,8 @@ pub struct Info {
     pub root: PathBuf,
     /// Where the team was started: the root, or a worktree of the person's own.
     pub checkout: PathBuf,
+    /// The way from there to the folder that the person was in. Agents start in the same part of their checkout.
+    pub subfolder: PathBuf,
     pub socket: String,
     /// The tmux session's id.
     pub session: String,
@@ -32,7 +34,7 @@ pub struct Info {
 }
 
 /// How to start one agent, or how to recognise one that the person started.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spec {
     pub name: String,
@@ -43,12 +45,22 @@ pub struct Spec {
     pub model: Option<String>,
     pub checkout: PathBuf,
     pub worktree: Option<String>,
+    /// Tells that worktree from others that have had its slug.
+    pub worktree_id: String,
+    /// The folder that it was last started in, if that is not its checkout.
+    pub started_in: Option<PathBuf>,
     pub host: Option<String>,
     /// Its place among the team's agents; the first worker has 1.
     pub number: usize,
     pub instructions: String,
     pub delivery: Delivery,
     pub joined: Option<Joined>,
+}
+
+impl Spec {
+    pub fn started_in(&self) -> &Path {
+        self.started_in.as_ref().unwrap_or(&self.checkout)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

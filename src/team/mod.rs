@@ -5,6 +5,7 @@ pub mod caller;
 pub mod delivery;
 pub mod home;
 pub mod mail;
+pub mod moved;
 pub mod needs;
 pub mod primer;
 pub mod request;

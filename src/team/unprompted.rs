@@ -12,17 +12,27 @@ fn targets(home: &Home) -> impl Iterator<Item = String> {
     home.specs().into_iter().map(|spec| home.label(&spec.name))
 }
 
-/// Allow rules. A final ` *` stands for any arguments. With `has_setup`, making a worktree runs the
-/// person's set-up command, so whatever can make one is left to the agent's own permissions.
-pub fn commands(home: &Home, has_peer: bool, has_setup: bool) -> Vec<String> {
+/// Which of the person's commands a worktree operation would run in the agent's own process.
+#[derive(Clone, Copy)]
+pub struct Scripts {
+    pub setup: bool,
+    pub teardown: bool,
+}
+
+/// Allow rules. A final ` *` stands for any arguments. Whatever can run one of the person's
+/// commands is left to the agent's own permissions.
+pub fn commands(home: &Home, has_peer: bool, scripts: Scripts) -> Vec<String> {
     let mut allowed: Vec<String> = ORCA.split(' ').map(|command| format!("orca {command} *")).collect();
     allowed.extend(["orca skills get *", "orca standing off", "tmux-bridge resolve *"].map(String::from));
-    if has_setup {
-        let verbs = ["list", "merge", "sync", "remove", "restore", "clean"];
+    if scripts.setup || scripts.teardown {
+        let mut verbs = vec!["list", "merge", "sync", "restore"];
+        verbs.extend((!scripts.setup).then_some("create"));
+        verbs.extend(["remove", "clean"].into_iter().filter(|_| !scripts.teardown));
         allowed.extend(verbs.iter().flat_map(|verb| [' ', '-'].map(|gap| format!("orca{gap}worktree {verb} *"))));
     } else {
-        allowed.extend(["orca spawn *", "orca run *", "orca worktree *", "orca-worktree *"].map(String::from));
+        allowed.extend(["orca worktree *", "orca-worktree *"].map(String::from));
     }
+    allowed.extend(["orca spawn *", "orca run *"].into_iter().filter(|_| !scripts.setup).map(String::from));
     let variables = ["$ORCA_PEER", "\"$ORCA_PEER\""].map(String::from).into_iter().filter(|_| has_peer);
     for target in variables.chain(targets(home).take(16)) {
         allowed.extend(["read", "message", "msg", "send"].map(|command| format!("tmux-bridge {command} {target} *")));

@@ -1,53 +1,72 @@
 //! Uncommitted work: finding it, and making a commit of it without touching the real index.
 
+use super::by_products::is_litter;
 use super::{Tree, names, submodules};
 use crate::git::Git;
+use crate::git::listing::{OnDisk, StatusEntry};
 use anyhow::{Result, bail, ensure};
+use std::cell::LazyCell;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 /// What is not committed in a checkout.
 #[derive(Default)]
 pub struct Changes {
-    /// Edited, staged and untracked paths.
+    /// The work: edited, staged and untracked paths.
     pub all: Vec<PathBuf>,
     /// Those that are on disk otherwise than in the index.
     pub unstaged: Vec<PathBuf>,
+    /// What differs from the index without being work, and can be made again.
+    pub by_products: Vec<PathBuf>,
+    /// What is never committed: files that `.worktreeinclude` brought, and if they were asked for, ignored ones.
+    pub ignored: Vec<PathBuf>,
+}
+
+/// Why a path is on disk otherwise than in the index.
+enum Cause {
+    Work,
+    ByProduct,
+    NeverCommitted,
+    /// It is the same after all, or is a submodule that a merge has left behind.
+    None,
 }
 
 impl Changes {
-    /// git is kept out of submodules, whose config an agent can write.
-    pub fn of(git: &Git, tree: Option<&Tree>) -> Result<Self> {
-        let lags = |path: &Path| tree.map_or(Ok(false), |tree| submodules::lags(git, path, &tree.start));
+    /// Of a checkout that is not one of orca's worktrees.
+    pub fn of(git: &Git) -> Result<Self> {
+        Self::sort(git.status(false)?, |entry| {
+            Ok(match entry.on_disk {
+                OnDisk::Same => Cause::None,
+                OnDisk::Untracked if is_litter(&git.dir, &entry.path) => Cause::ByProduct,
+                _ => Cause::Work,
+            })
+        })
+    }
+
+    fn sort(status: Vec<StatusEntry>, cause: impl Fn(&StatusEntry) -> Result<Cause>) -> Result<Self> {
         let mut changes = Self::default();
-        for entry in git.paths(&[
-            "status",
-            "--porcelain",
-            "-z",
-            "--untracked-files=all",
-            "--no-renames",
-            "--ignore-submodules=dirty",
-        ])? {
-            let (code, path) = split(&entry, 3);
-            let unstaged = code[1] != b' ' && !(code[1] == b'M' && lags(&path)?);
-            if (unstaged || code[0] != b' ')
-                && (code != b"?? " || !tree.is_some_and(|tree| tree.copied.contains(&path)))
-            {
-                changes.unstaged.extend(unstaged.then(|| path.clone()));
-                changes.all.push(path);
+        for entry in status {
+            let cause = cause(&entry)?;
+            if entry.is_staged || matches!(cause, Cause::Work) {
+                changes.all.push(entry.path.clone());
+            }
+            match cause {
+                Cause::Work => changes.unstaged.push(entry.path),
+                Cause::ByProduct => changes.by_products.push(entry.path),
+                Cause::NeverCommitted => changes.ignored.push(entry.path),
+                Cause::None => {}
             }
         }
         Ok(changes)
     }
 }
 
-fn split(entry: &Path, at: usize) -> (&[u8], PathBuf) {
-    let (code, path) = entry.as_os_str().as_bytes().split_at(at);
-    (code, std::ffi::OsStr::from_bytes(path).into())
-}
-
 pub fn is_folder(path: &Path) -> bool {
     path.as_os_str().as_bytes().ends_with(b"/")
+}
+
+pub fn has_markers(content: &[u8]) -> bool {
+    content.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"<<<<<<<"))
 }
 
 /// For commits that are orca's own and never reach a branch.
@@ -59,7 +78,29 @@ pub fn anonymous(git: Git) -> Git {
 
 impl Tree {
     pub(super) fn changes(&self) -> Result<Changes> {
-        Changes::of(&self.git(), Some(self))
+        self.sort_changes(false)
+    }
+
+    pub(super) fn changes_and_ignored(&self) -> Result<Changes> {
+        self.sort_changes(true)
+    }
+
+    fn sort_changes(&self, with_ignored: bool) -> Result<Changes> {
+        let (git, made) = (self.git(), LazyCell::new(|| self.made()));
+        Changes::sort(git.status(with_ignored)?, |entry| {
+            Ok(match entry.on_disk {
+                OnDisk::Same => Cause::None,
+                OnDisk::Ignored => Cause::NeverCommitted,
+                OnDisk::Untracked if self.copied.contains(&entry.path) => Cause::NeverCommitted,
+                OnDisk::Untracked if is_litter(&self.path, &entry.path) => Cause::ByProduct,
+                // A submodule's commit is not in its folder's fingerprint.
+                OnDisk::Modified if self.path.join(&entry.path).join(".git").exists() => {
+                    if submodules::lags(&git, &entry.path, &self.start)? { Cause::None } else { Cause::Work }
+                }
+                _ if made.explains(&self.path, entry) => Cause::ByProduct,
+                _ => Cause::Work,
+            })
+        })
     }
 
     /// The first repository inside the tree with work that no commit of the tree can hold.
@@ -67,34 +108,23 @@ impl Tree {
         // A status names another repository by its folder.
         match changes.all.iter().find(|path| is_folder(path)) {
             Some(folder) => Ok(Some(folder.clone())),
-            None => submodules::edited(&self.git(), &self.path, &self.admin, ignored_too),
+            None => submodules::edited(&self.git(), &self.admin, ignored_too),
         }
     }
 
     /// Tracked files that git has been told not to look at, whose edits no status shows.
     pub(super) fn unwatched(&self) -> Result<Vec<PathBuf>> {
-        let entries = self.git().paths(&["ls-files", "-v", "-z"])?;
-        let flagged = entries
-            .iter()
-            .map(|entry| split(entry, 2))
-            .filter(|(tag, _)| tag[0] == b'S' || tag[0].is_ascii_lowercase());
-        Ok(flagged.map(|(_, path)| path).filter(|path| self.path.join(path).is_file()).collect())
+        let flagged = self.git().index()?.into_iter().filter(|entry| entry.is_skipped || entry.is_assumed_unchanged);
+        Ok(flagged.map(|entry| entry.path).filter(|path| self.path.join(path).is_file()).collect())
     }
 
     pub(super) fn unmerged(&self) -> Result<Vec<PathBuf>> {
-        self.git().paths(&["diff", "--name-only", "--ignore-submodules=dirty", "--diff-filter=U", "-z"])
+        let mut paths = self.git().paths(&["ls-files", "--unmerged", "--format=%(path)", "-z"])?;
+        paths.dedup();
+        Ok(paths)
     }
 
-    pub(super) fn is_marked(&self, file: &Path) -> bool {
-        let bytes = std::fs::read(self.path.join(file)).unwrap_or_default();
-        bytes.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"<<<<<<<"))
-    }
-
-    pub(super) fn head(&self) -> Result<String> {
-        self.git().run(&["rev-parse", "HEAD"])
-    }
-
-    /// A commit of everything in the tree, on no branch yet. It is HEAD if nothing is uncommitted.
+    /// A commit of all the work in the tree, on no branch yet. It is HEAD if nothing is uncommitted.
     pub(super) fn work(&self) -> Result<String> {
         let (git, slug) = (self.git(), &self.slug);
         let busy = ["rebase-merge", "rebase-apply"].iter().any(|mark| self.admin.join(mark).exists())
@@ -112,29 +142,18 @@ impl Tree {
         }
         // `git add` takes a file off the list of unmerged ones, resolved or not.
         let mut unresolved = match merging.as_ref().map(|other| git.merge_tree(&head, other)).transpose()? {
-            Some(Err(files)) => files.into_iter().map(PathBuf::from).collect(),
+            Some(Err(conflict)) => conflict.files(),
             _ => self.unmerged()?,
         };
-        unresolved.retain(|file| self.is_marked(file));
+        unresolved.retain(|file| {
+            self.mode_of(file).is_some() && std::fs::read(self.path.join(file)).is_ok_and(|bytes| has_markers(&bytes))
+        });
         ensure!(
             unresolved.is_empty(),
             "{slug} still has conflict markers in {}; resolve them, then merge again",
             names(&unresolved)
         );
         let parents: Vec<&str> = [Some(&head), merging.as_ref()].into_iter().flatten().map(String::as_str).collect();
-        git.commit_tree(&self.snapshot(&changes.unstaged)?, &parents, &format!("Commit the work in {slug}"))
-    }
-
-    /// Moves the tree's branch and index to a commit from [`Tree::work`]. No file changes.
-    pub(super) fn adopt(&self, work: &str) -> Result<()> {
-        if work != self.head()? {
-            self.git().run(&["reset", "--quiet", "--mixed", work])?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn commit(&self) -> Result<String> {
-        let work = self.work()?;
-        self.adopt(&work).map(|()| work)
+        git.commit_tree(&self.snapshot(&git, &changes.unstaged)?, &parents, &format!("Commit the work in {slug}"))
     }
 }

@@ -1,16 +1,51 @@
 //! Making a worktree ready to work in, or else leaving no trace.
 
-use super::{Repo, Tree, branch, check_slug, folder_of, path, short};
-use crate::git::Git;
-use crate::sys::{files, text};
+use super::draft::{self, Draft};
+use super::journal::{Lock, Plan};
+use super::tree::Stage;
+use super::{Repo, Tree, check_slug, own_branch, ports, scripts};
+use crate::git::listing::OnDisk;
+use crate::sys::{files, folders, text};
 use anyhow::{Context, Result, ensure};
-use std::io::Write;
-use std::path::Path;
+use serde::{Deserialize, Serialize};
 
-const INCLUDE: &str = ".worktreeinclude";
+#[derive(Default)]
+pub struct Wanted<'a> {
+    pub slug: &'a str,
+    /// Where it starts, if not at the main checkout's HEAD.
+    pub from: Option<&'a str>,
+    pub host: Option<&'a str>,
+    /// The id of a removed tree that this one stands in for. It gets that one's ports and kept files.
+    pub successor_of: Option<&'a str>,
+}
+
+/// Moves a finished draft into place. Making its branch is the first step.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Placing {
+    slug: String,
+    start: String,
+    draft: String,
+    /// The name of git's folder for it.
+    admin: String,
+}
+
+/// Gives a worktree that is in place the kept files that it inherits, and last its link.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Opening {
+    slug: String,
+}
 
 impl Repo {
-    pub fn create(&self, slug: &str, from: Option<&str>, host: Option<&str>) -> Result<Tree> {
+    /// Where a set-up command is configured, the tree awaits [`Repo::open_tree`].
+    pub fn create(&self, wanted: &Wanted) -> Result<Tree> {
+        let has_setup = wanted.host.is_none() && self.git.config(scripts::SETUP)?.is_some();
+        let stage = if has_setup { Stage::AwaitsSetup } else { Stage::Ready };
+        self.build(Tree { stage, ..self.describe(wanted)? }, |_| Ok(()))
+    }
+
+    /// The record of a tree that is yet to be made.
+    pub(super) fn describe(&self, wanted: &Wanted) -> Result<Tree> {
+        let Wanted { slug, from, host, successor_of } = *wanted;
         check_slug(slug)?;
         let start = self.git.commit_id(from.unwrap_or("HEAD"))?.with_context(|| match from {
             Some(from) => format!("`{}` is not a commit; run `git branch --all`", text::line(from, 100)),
@@ -23,136 +58,151 @@ impl Repo {
             Some(branch) => branch,
             None => self.git.branch()?.unwrap_or_default(),
         };
-        self.build(slug, &start, base, host, |_| Ok(()))
-    }
-
-    /// `finish` is the last stage.
-    pub(super) fn build(
-        &self,
-        slug: &str,
-        start: &str,
-        base: String,
-        host: Option<&str>,
-        finish: impl FnOnce(&Tree) -> Result<()>,
-    ) -> Result<Tree> {
-        let mut tree = Tree {
+        let inherited = successor_of.map(|id| self.last_save_of(slug, id)).transpose()?.flatten();
+        Ok(Tree {
             slug: slug.into(),
             base,
-            start: start.into(),
+            start,
             host: host.map(String::from),
-            path: path(&self.root, slug),
-            admin: Default::default(),
-            copied: vec![],
-        };
-        let lock = self.lock()?;
-        let taken = tree.path.symlink_metadata().is_ok() || self.find(slug).is_some();
-        ensure!(!taken, "{} already exists; choose another slug, or run `orca-worktree list`", tree.path.display());
-        ensure!(
-            self.git.commit_id(&branch(slug))?.is_none(),
-            "the branch orca-{slug} already exists; choose another slug"
-        );
-        ensure!(
-            files::resolve(&self.root, &tree.path) == tree.path,
-            ".orca is a link to somewhere else; remove the link"
-        );
-        let attempt = || -> Result<()> {
-            self.register(&mut tree)?;
-            // The slow part runs beside other creates.
-            drop(lock);
-            tree.git().run(&["reset", "--quiet", "--hard"])?;
-            if self.copy_includes(&tree)? {
-                tree.copied = tree.changes()?.all;
-            }
-            files::write(&tree.admin.join("orca.json"), serde_json::to_vec(&tree)?)?;
-            finish(&tree)
-        };
-        let made = { attempt }();
-        if made.is_err() {
-            let _lock = self.lock()?;
-            self.delete(&tree).ok();
-        }
-        made.map(|()| tree).with_context(|| format!("{slug} was not created"))
+            id: successor_of.map_or_else(|| text::token(12), String::from),
+            port: inherited.as_ref().and_then(|save| save.port()),
+            inherits: inherited.map(|save| save.number),
+            ..Tree::default()
+        })
     }
 
-    fn register(&self, tree: &mut Tree) -> Result<()> {
-        let exclude = self.common.join("info/exclude");
-        if !std::fs::read_to_string(&exclude).unwrap_or_default().lines().any(|line| line == "/.orca/") {
-            std::fs::create_dir_all(self.common.join("info"))?;
-            std::fs::File::options().append(true).create(true).open(&exclude)?.write_all(b"\n/.orca/\n")?;
-        }
-        let folder = tree.path.to_string_lossy();
-        self.git.run(&[
-            "worktree",
-            "add",
-            "--quiet",
-            "--no-checkout",
-            "--no-track",
-            "-b",
-            short(&branch(&tree.slug)),
-            "--",
-            &folder,
-            &tree.start,
-        ])?;
-        let admin = self.admins().find(|admin| folder_of(admin).as_ref() == Some(&tree.path));
-        tree.admin = admin.context("git did not record the worktree")?;
+    /// Makes the worktree that `tree` describes. `add_work` is given it while it is still a draft.
+    pub(super) fn build(&self, tree: Tree, add_work: impl FnOnce(&Tree) -> Result<()>) -> Result<Tree> {
+        let (slug, lock) = (tree.slug.clone(), self.lock()?);
+        self.discard_if_abandoned(&lock, &slug)?;
+        self.ensure_free(&slug)?;
+        let draft = self.take_draft(&lock, &tree.start);
+        // The slow part runs beside other commands.
+        drop(lock);
+        let built = draft.and_then(|mut draft| {
+            let tree = self.fill(&mut draft, tree)?;
+            add_work(&tree)?;
+            self.place(&draft, tree)
+        });
+        // Whatever is left of the draft goes with this.
+        let cleared = self.lock();
+        built
+            .and_then(|()| cleared.and_then(|_| self.find_any(&slug)))
+            .with_context(|| format!("{slug} was not created"))
+    }
+
+    fn find_any(&self, slug: &str) -> Result<Tree> {
+        self.all_trees().into_iter().find(|tree| tree.slug == slug).context("another command has removed it")
+    }
+
+    fn ensure_free(&self, slug: &str) -> Result<()> {
+        let link = self.link(slug);
+        let taken = folders::exists(&link) || self.find_any(slug).is_ok();
+        ensure!(!taken, "{} already exists; choose another slug, or run `orca-worktree list`", link.display());
+        let folder = self.storage.trees().join(slug);
+        ensure!(!folders::exists(&folder), "{} already exists; move it away, or choose another slug", folder.display());
+        ensure!(
+            self.git.commit_id(&own_branch(slug))?.is_none(),
+            "the branch orca-{slug} already exists; choose another slug"
+        );
+        ensure!(self.can_hold_links(), ".orca is a link to somewhere else; remove the link");
         Ok(())
     }
 
     pub fn is_free(&self, slug: &str) -> bool {
-        !path(&self.root, slug).exists() && self.git.commit_id(&branch(slug)).is_ok_and(|tip| tip.is_none())
+        self.ensure_free(slug).is_ok()
     }
 
-    /// Undoes a create whose tree nobody has yet been given.
-    pub fn discard(&self, slug: &str) -> Result<()> {
-        let _lock = self.lock()?;
-        self.delete(&self.recorded(slug)?)
+    fn fill(&self, draft: &mut Draft, tree: Tree) -> Result<Tree> {
+        let mut tree = Tree { path: draft.files.clone(), admin: draft.admin.clone(), ..tree };
+        let includes = self.includes()?;
+        draft.fill(&tree.start, &includes)?;
+        if !includes.is_empty() {
+            draft.add_includes(&includes, &self.storage.trees().join(&tree.slug))?;
+            let mut status = draft.git().status(true)?;
+            status.retain(|entry| matches!(entry.on_disk, OnDisk::Untracked | OnDisk::Ignored));
+            tree.note_made(&status)?;
+            // An agent may take `.env` out of `.gitignore`, so single ignored files are listed too.
+            let paths = status.into_iter().map(|entry| entry.path);
+            tree.copied.extend(paths.filter(|path| path.to_str().is_some_and(|name| !name.ends_with('/'))));
+        }
+        draft.git().run(&["symbolic-ref", "HEAD", &own_branch(&tree.slug)])?;
+        Ok(tree)
     }
 
-    /// Deletes a tree and its branch, whatever they hold. The caller holds the lock.
-    pub(super) fn delete(&self, tree: &Tree) -> Result<()> {
-        let removed = self.git.run(&["worktree", "remove", "--force", "--", &tree.path.to_string_lossy()]);
-        if removed.is_ok() || !tree.path.exists() {
-            self.git.run(&["update-ref", "-d", &branch(&tree.slug)])?;
-        }
-        for folder in tree.path.ancestors().skip(1).take(2) {
-            std::fs::remove_dir(folder).ok();
-        }
-        removed.map(drop)
+    /// Writes all that names the tree's final place, so that only renames are left.
+    fn place(&self, draft: &Draft, mut tree: Tree) -> Result<()> {
+        let (lock, folder) = (self.lock()?, self.storage.trees().join(&tree.slug));
+        self.ensure_free(&tree.slug)?;
+        let mut names = (0..).map(|n| if n == 0 { tree.slug.clone() } else { format!("{}{n}", tree.slug) });
+        let admin_name = names.find(|name| !self.common.join("worktrees").join(name).exists()).unwrap_or_default();
+        tree.number = self.all_trees().last().map_or(0, |last| last.number) + 1;
+        tree.port = Some(ports::claim(tree.port, &[&draft.files, &folder])?);
+        tree.write_record()?;
+        files::write(&draft.admin.join("gitdir"), format!("{}\n", folder.join(".git").display()))?;
+        files::write(&scripts::setup_lock(&draft.admin), "")?;
+        draft.link_to_git(&self.common.join("worktrees").join(&admin_name))?;
+        self.exclude_links()?;
+        self.keep_reserve();
+        let Tree { slug, start, .. } = tree;
+        self.carry_out(&lock, Plan::Place(Placing { slug, start, draft: draft.name.clone(), admin: admin_name }))
     }
 
-    /// Copies the files that are both ignored and matched by `.worktreeinclude`, and says if there are any.
-    fn copy_includes(&self, tree: &Tree) -> Result<bool> {
-        // A bare repository has no main checkout.
-        let Some(main) = [&self.root, &self.git.dir].into_iter().find(|dir| dir.join(INCLUDE).is_file()) else {
-            return Ok(false);
-        };
-        let main = Git::at(main);
-        let wanted = main.paths(&["ls-files", "--others", "--ignored", "--exclude-from", INCLUDE, "-z"])?;
-        if wanted.is_empty() {
-            return Ok(false);
+    /// The tree with this slug and id, if it awaits its set-up.
+    pub(super) fn awaiting_setup(&self, slug: &str, id: &str) -> Option<Tree> {
+        self.find_any(slug).ok().filter(|tree| tree.stage == Stage::AwaitsSetup && tree.id == id)
+    }
+
+    /// Hands over a tree that awaited its set-up. All that is in it by now is not work.
+    pub fn open_tree(&self, tree: &Tree) -> Result<Tree> {
+        if tree.stage == Stage::AwaitsSetup {
+            let lock = self.lock()?;
+            let tree = self.awaiting_setup(&tree.slug, &tree.id).context("another command has removed it")?;
+            tree.note_after_setup(true)?;
+            Tree { stage: Stage::Ready, ..tree.clone() }.write_record()?;
+            self.carry_out(&lock, Plan::Open(Opening { slug: tree.slug }))?;
         }
-        let ignored = main.ignored()?;
-        let ignored: std::collections::HashSet<&Path> = ignored.iter().map(|path| path.as_path()).collect();
-        for file in wanted
-            .iter()
-            .filter(|file| !file.starts_with(".orca") && file.ancestors().any(|path| ignored.contains(path)))
-        {
-            let (source, copy) = (main.dir.join(file), tree.path.join(file));
-            let folder = files::resolve(&tree.path, copy.parent().unwrap_or(&tree.path));
-            // A link that was checked out must not lead the copy out of the tree.
-            if copy.symlink_metadata().is_ok()
-                || !folder.starts_with(&tree.path)
-                || source.is_dir() && !source.is_symlink()
-            {
-                continue;
+        self.tree(&tree.slug)
+    }
+
+    /// Like [`Repo::create`], for a caller that cannot run the set-up. It stays for `orca-worktree setup`.
+    pub fn create_without_setup(&self, wanted: &Wanted) -> Result<Tree> {
+        let _in_progress = scripts::announce_setup(&self.common);
+        self.open_tree(&self.create(wanted)?)
+    }
+
+    fn discard_if_abandoned(&self, lock: &Lock, slug: &str) -> Result<()> {
+        let unready = self.find_any(slug).ok().filter(|tree| tree.stage == Stage::AwaitsSetup);
+        unready.map_or(Ok(()), |tree| self.discard(lock, &tree))
+    }
+}
+
+impl Placing {
+    pub(super) fn begin(&self, repo: &Repo, lock: &Lock) -> Result<()> {
+        lock.update_ref(&repo.git, &["-m", "orca-worktree create", &own_branch(&self.slug), &self.start, ""])
+    }
+
+    pub(super) fn finish(&self, repo: &Repo) -> Result<()> {
+        let files = draft::files_of(repo, &self.draft);
+        if files.exists() {
+            if repo.git.commit_id(&own_branch(&self.slug))?.as_ref() != Some(&self.start) {
+                return Ok(());
             }
-            std::fs::create_dir_all(folder)?;
-            let copied = match std::fs::read_link(&source) {
-                Ok(target) => std::os::unix::fs::symlink(target, &copy),
-                Err(_) => std::fs::copy(&source, &copy).map(drop),
-            };
-            copied.with_context(|| format!("cannot copy {}", file.display()))?;
+            folders::rename(&files, &repo.storage.trees().join(&self.slug))?;
         }
-        Ok(true)
+        if repo.private(&self.draft).exists() {
+            folders::rename(&repo.private(&self.draft), &repo.common.join("worktrees").join(&self.admin))?;
+        }
+        Opening { slug: self.slug.clone() }.finish(repo)
+    }
+}
+
+impl Opening {
+    pub(super) fn finish(&self, repo: &Repo) -> Result<()> {
+        let Some(tree) = repo.find(&self.slug).filter(Tree::is_present) else { return Ok(()) };
+        if let Some(save) = tree.inherits {
+            repo.bring_back_kept(&tree, save)?;
+        }
+        repo.make_link(&tree)
     }
 }

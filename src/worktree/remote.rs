@@ -1,7 +1,7 @@
 //! A worktree whose worker is on another machine. The one here is a mirror, and git moves commits
 //! between the two over ssh.
 
-use super::{Repo, Tree, branch, check_slug, short};
+use super::{Repo, Tree, check_slug, short};
 use crate::config::Config;
 use crate::git::drivers;
 use crate::ssh::Host;
@@ -11,6 +11,11 @@ use anyhow::{Context, Result, bail};
 /// Where commits from the other machine wait.
 fn incoming(slug: &str) -> String {
     format!("refs/orca/incoming/{slug}")
+}
+
+/// On a host: what the worktree had at the last exchange, whichever branch it is on.
+fn outgoing(slug: &str) -> String {
+    format!("refs/orca/outgoing/{slug}")
 }
 
 fn host_of(tree: &Tree) -> Result<Option<Host>> {
@@ -39,7 +44,7 @@ impl Repo {
         let (Some(host), slug) = (host_of(tree)?, &tree.slug) else { return Ok(()) };
         let fetch = || {
             host.run(&["worktree", "exchange", slug], b"")?;
-            let refspec = format!("+{}:{}", branch(slug), incoming(slug));
+            let refspec = format!("+{}:{}", outgoing(slug), incoming(slug));
             let options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
             self.git.run(
                 &[&["-c", "protocol.ext.allow=always", "fetch"], &options[..], &[&host.git_url(), &refspec]].concat(),
@@ -52,16 +57,15 @@ impl Repo {
     }
 
     fn take_incoming(&self, tree: &Tree) -> Result<()> {
-        let _lock = self.lock()?;
-        let (head, incoming) = (tree.commit()?, incoming(&tree.slug));
-        if self.git.commit_id(&incoming)?.is_some() {
-            let taken = self.take_in(tree, &head, &incoming)?;
-            self.git.run(&["update-ref", "-d", &incoming])?;
-            if let Err(files) = taken {
+        let lock = self.lock()?;
+        let (head, incoming) = (self.commit(&lock, tree)?, incoming(&tree.slug));
+        if let Some(commit) = self.git.commit_id(&incoming)? {
+            let taken = self.take_in(&lock, tree, &head, &commit, &incoming)?;
+            lock.update_ref(&self.git, &["-d", &incoming])?;
+            if let Err(conflict) = taken {
                 bail!(
-                    "the two copies of {} conflict in {}; undo the change in {}",
+                    "the two copies of {} conflict in {conflict}; undo the change in {}",
                     tree.slug,
-                    text::some(&files, 30),
                     tree.path.display()
                 );
             }
@@ -80,18 +84,32 @@ impl Repo {
                 .commit_id(&incoming(slug))?
                 .with_context(|| format!("there is no worktree {slug} on this host"))?;
             let base = format!("refs/orca/base/{slug}");
-            self.git.run(&["update-ref", &base, &start])?;
-            self.build(slug, &start, base, None, |_| Ok(()))?;
+            self.lock()?.update_ref(&self.git, &[&base, &start])?;
+            self.build(Tree { slug: slug.into(), base, start, id: text::token(12), ..Tree::default() }, |_| Ok(()))?;
         }
         let tree = self.tree(slug)?;
         self.take_incoming(&tree)?;
-        Ok(short(&branch(slug)).into())
+        self.lock()?.update_ref(&self.git, &[&outgoing(slug), &tree.head()?])?;
+        Ok(short(&tree.checked_out()?).into())
+    }
+
+    /// The host's side of [`Repo::release`]. No teardown runs, since it would run an agent's files outside any sandbox.
+    pub(super) fn remove_released(&self, slug: &str) -> Result<String> {
+        drivers::distrust();
+        let said = self.remove(slug, true)?;
+        self.lock()?.update_ref(&self.git, &["-d", &outgoing(slug)]).map(|()| said)
+    }
+
+    /// Removes a mirror whose host never got its copy.
+    pub fn remove_unsent(&self, slug: &str) -> Result<()> {
+        Tree { host: None, ..self.tree(slug)? }.write_record()?;
+        self.remove(slug, false).map(drop)
     }
 
     /// Removes the host's tree too, once its work has `reached` here. Says so if it stays.
     pub(super) fn release(&self, tree: &Tree, reached: bool) -> String {
         let Some(name) = &tree.host else { return String::new() };
-        let remove = || Config::load()?.host(name)?.run(&["worktree", "remove", "--force", &tree.slug], b"");
+        let remove = || Config::load()?.host(name)?.run(&["worktree", "release", &tree.slug], b"");
         if reached && remove().is_ok() { String::new() } else { format!("; its copy on {name} stays") }
     }
 }

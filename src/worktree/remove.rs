@@ -1,42 +1,86 @@
-//! Removal. One gate guards it: what goes is either proven to be in its base, or saved first.
+//! Removal. One gate guards it: what goes is proven to be in its base, can be made again, or is saved first.
 
-use super::changes::{Changes, anonymous};
-use super::saved::Ignored;
-use super::{Repo, Tree, branch, names, short, submodules};
-use crate::git::Git;
+use super::base::Base;
+use super::by_products::contents;
+use super::changes::Changes;
+use super::journal::{Lock, Plan};
+use super::proof::{Proof, proof};
+use super::saved::{self, Contents};
+use super::tree::Stage;
+use super::{Repo, Tree, kept, names, own_branch, ports, scripts, short, submodules};
+use crate::git::git_dir;
+use crate::sys::{files, folders, text};
 use anyhow::{Result, bail, ensure};
-use std::path::Path;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
-/// Why a commit's work is known to be in a branch.
-#[derive(Clone, Copy, PartialEq)]
-enum Proof {
-    Ancestor,
-    /// Merging it would change nothing.
-    SameContent,
-    /// Each commit has a twin there, as after a rebase.
-    SamePatches,
-    /// All of it together has a twin there, as after a squash.
-    SameSum,
+/// What is on disk in a worktree beyond its commits.
+#[derive(Default)]
+struct Belongings {
+    /// Uncommitted work.
+    work: Vec<PathBuf>,
+    /// Tracked files that may hold edits which no status shows.
+    unwatched: Vec<PathBuf>,
+    /// Ignored files and folders that cannot be made again, and their size.
+    keep: Vec<PathBuf>,
+    kept_bytes: u64,
+    /// A repository inside it with work that exists only there.
+    inner: Option<PathBuf>,
 }
 
-fn proof(git: &Git, commit: &str, base: &str) -> Result<Option<Proof>> {
-    if git.is_ancestor(commit, base)? {
-        return Ok(Some(Proof::Ancestor));
+/// A worktree that has passed the gate.
+struct Cleared {
+    belongings: Belongings,
+    head: String,
+    /// Of its own branch, if that still exists.
+    tip: Option<String>,
+    base: Base,
+    /// For HEAD and for the branch.
+    proofs: [Option<Proof>; 2],
+}
+
+/// Takes a worktree away. Its save's ref is made first, and then the rename of its folder decides.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Removal {
+    slug: String,
+    folder: PathBuf,
+    admin: PathBuf,
+    /// The folder of a draft that holds the kept files, and becomes the save's.
+    bundle: PathBuf,
+    /// Where the worktree is renamed to: into the bundle, or if that is on another file system, beside itself.
+    aside: PathBuf,
+    keep: Vec<OsString>,
+    tip: Option<String>,
+    port: Option<u16>,
+    /// Its number and commit.
+    save: Option<(u64, String)>,
+}
+
+impl Tree {
+    fn belongings(&self) -> Result<Belongings> {
+        let (changes, unwatched) = rayon::join(|| self.changes_and_ignored(), || self.unwatched());
+        let (changes, made): (Changes, _) = (changes?, self.made());
+        let weigh = |path: &PathBuf| match contents(&self.path, path) {
+            Ok(entries) if made.covers(&entries) => None,
+            // What cannot be read cannot be shown to be a copy.
+            entries => Some((path.clone(), entries.unwrap_or_default())),
+        };
+        let (inner, own): (_, Vec<_>) =
+            rayon::join(|| self.inner_work(&changes, true), || changes.ignored.par_iter().filter_map(weigh).collect());
+        let entries = || own.iter().flat_map(|(_, entries)| entries);
+        let mut repositories =
+            entries().filter(|entry| entry.path.ends_with(".git")).filter_map(|entry| entry.path.parent());
+        let repository = repositories.find(|folder| git_dir(&self.path.join(folder)).is_some()).map(PathBuf::from);
+        Ok(Belongings {
+            inner: inner?.or(repository),
+            kept_bytes: entries().filter(|entry| entry.meta.is_file()).map(|entry| entry.meta.len()).sum(),
+            keep: own.into_iter().map(|(path, _)| path).collect(),
+            work: changes.all,
+            unwatched: unwatched?,
+        })
     }
-    let Some(fork) = git.ask(&["merge-base", base, commit])? else { return Ok(None) };
-    if git.merge_tree(base, commit)? == Ok(git.run(&["rev-parse", &format!("{base}^{{tree}}")])?) {
-        return Ok(Some(Proof::SameContent));
-    }
-    let has_twins = |commit: &str| {
-        Ok::<_, anyhow::Error>(
-            git.run(&["rev-list", "--right-only", "--cherry-pick", &format!("{base}...{commit}")])?.is_empty(),
-        )
-    };
-    if has_twins(commit)? {
-        return Ok(Some(Proof::SamePatches));
-    }
-    let sum = anonymous(git.clone()).commit_tree(&format!("{commit}^{{tree}}"), &[&fork], "sum")?;
-    Ok(has_twins(&sum)?.then_some(Proof::SameSum))
 }
 
 impl Repo {
@@ -45,67 +89,203 @@ impl Repo {
         self.remove_tree(&tree, force).map_err(|error| error.context(format!("kept {slug}")))
     }
 
-    pub fn clean(&self) -> Result<String> {
-        let outcome = |tree: &Tree| {
-            self.remove_tree(tree, false).unwrap_or_else(|error| format!("kept {}: {error:#}", tree.slug))
-        };
+    /// Fails as [`Repo::remove`] would, and otherwise does nothing.
+    pub(super) fn check_removable(&self, slug: &str, force: bool) -> Result<Tree> {
+        let tree = self.recorded(slug)?;
+        let checked = self.ensure_not_held(&tree).and_then(|()| self.clear(&tree, force));
+        checked.map(|_| tree).map_err(|error| error.context(format!("kept {slug}")))
+    }
+
+    pub fn clean(&self) -> String {
         // Newest first, since a tree may have come from an older one.
-        Ok(self.trees().iter().rev().map(outcome).collect::<Vec<_>>().join("\n"))
+        let outcomes = self.trees().into_iter().rev().map(|tree| self.remove(&tree.slug, false));
+        outcomes.map(|outcome| outcome.unwrap_or_else(|error| format!("{error:#}"))).collect::<Vec<_>>().join("\n")
+    }
+
+    fn ensure_not_held(&self, tree: &Tree) -> Result<()> {
+        self.ensure_unused(&tree.slug)?;
+        ensure!(!tree.admin.join("locked").exists(), "it is locked; run `git worktree unlock {}`", tree.path.display());
+        ensure!(
+            tree.is_present() || !folders::exists(&tree.path),
+            "its folder is a link to somewhere else; remove the link"
+        );
+        Ok(())
     }
 
     fn remove_tree(&self, tree: &Tree, force: bool) -> Result<String> {
-        let slug = &tree.slug;
-        if let Some(users) = self.users.get(&tree.path) {
-            bail!("{} works there; run `orca close {0}` first", users[0]);
-        }
-        ensure!(!tree.admin.join("locked").exists(), "it is locked; run `git worktree unlock {}`", tree.path.display());
-        let present = tree.is_present();
-        ensure!(
-            present || tree.path.symlink_metadata().is_err(),
-            "its folder is a link to somewhere else; remove the link"
-        );
-        let reached = if present { self.bring_home(tree) } else { Ok(()) };
+        self.ensure_not_held(tree)?;
+        let reached = if tree.is_present() { self.bring_home(tree) } else { Ok(()) };
         let reached = if force { reached.is_ok() } else { reached.map(|()| true)? };
-        let _lock = self.lock()?;
+        self.use_reserve_if_full();
+        let lock = self.lock()?;
+        // Another command may have changed it while this one waited.
+        let tree = self.recorded(&tree.slug)?;
+        let said = self.clear(&tree, force).and_then(|cleared| self.save_and_delete(&lock, &tree, &cleared, force));
+        self.clear_abandoned_drafts()?;
+        Ok(said? + &self.release(&tree, reached))
+    }
 
-        let (mut changes, mut ignored, mut inner) =
-            (Changes::default(), Ignored::default(), submodules::unpublished(&tree.admin, &self.common)?);
-        if present {
-            (changes, ignored) = (tree.changes()?, self.ignored(tree, force)?);
-            inner = inner.or(ignored.repository.clone()).or(tree.inner_work(&changes, true)?);
-        }
-        if let Some(path) = inner {
+    /// The gate.
+    fn clear(&self, tree: &Tree, force: bool) -> Result<Cleared> {
+        let slug = &tree.slug;
+        let belongings = || if tree.is_present() { tree.belongings() } else { Ok(Belongings::default()) };
+        let (belongings, commits) = rayon::join(belongings, || self.weigh_commits(tree));
+        let cleared = Cleared { belongings: belongings?, ..commits? };
+        let Belongings { work, inner, .. } = &cleared.belongings;
+        if let Some(path) = submodules::unpublished(&tree.admin, &self.common)?.as_ref().or(inner.as_ref()) {
             bail!("the repository in {} has work that exists only there; push it or move it away", path.display());
         }
-        let head = Git::at(&self.root).with("GIT_DIR", &tree.admin).run(&["rev-parse", "HEAD"])?;
-        let tip = self.git.commit_id(&branch(slug))?.unwrap_or_else(|| head.clone());
-        let base = self.base_of(tree)?;
-        let proofs = [proof(&self.git, &head, &base)?, proof(&self.git, &tip, &base)?];
         if !force {
             let next = format!(
                 "run `orca-worktree merge {slug}`, or `orca-worktree remove {slug} --force` to save it and remove it"
             );
-            ensure!(changes.all.is_empty(), "it has uncommitted work in {}; {next}", names(&changes.all));
-            ensure!(!proofs.contains(&None), "it has commits that are not in {}; {next}", short(&base));
+            let base = Some(short(&cleared.base.branch)).filter(|name| !name.is_empty()).unwrap_or("any branch");
+            ensure!(work.is_empty(), "it has uncommitted work in {}; {next}", names(work));
+            ensure!(!cleared.proofs.contains(&None), "it has commits that are not in {base}; {next}");
         }
-        let elsewhere = self.git.run(&["for-each-ref", "--format=%(worktreepath)", &branch(slug)])?;
-        ensure!(
-            elsewhere.is_empty() || Path::new(&elsewhere) == tree.path,
-            "its branch is checked out in {elsewhere}; switch away from it there"
-        );
+        Ok(cleared)
+    }
 
+    fn weigh_commits(&self, tree: &Tree) -> Result<Cleared> {
+        let own = self.git_without_files(tree);
+        let head = own.run(&["rev-parse", "HEAD"])?;
+        let branch =
+            self.git.run(&["for-each-ref", "--format=%(objectname) %(worktreepath)", &own_branch(&tree.slug)])?;
+        let (tip, holder) = branch.split_once(' ').map_or((None, ""), |(tip, holder)| (Some(tip.to_owned()), holder));
+        ensure!(
+            holder.is_empty() || own.branch()? == Some(own_branch(&tree.slug)),
+            "its branch is checked out in {holder}; switch away from it there"
+        );
+        // With its base gone, its commits may be all that holds what it started from.
+        let base = match self.base_of(tree)? {
+            Some(base) => base,
+            None => Base { branch: tree.base.clone(), tip: self.git.run(&["rev-parse", "HEAD"])? },
+        };
+        let of_head = proof(&self.git, &head, &base.tip)?;
+        let of_tip =
+            tip.iter().find(|tip| **tip != head).map_or(Ok(of_head), |tip| proof(&self.git, tip, &base.tip))?;
+        Ok(Cleared { belongings: Belongings::default(), head, tip, base, proofs: [of_head, of_tip] })
+    }
+
+    fn save_and_delete(&self, lock: &Lock, tree: &Tree, cleared: &Cleared, force: bool) -> Result<String> {
+        let (slug, Cleared { belongings, head, tip, base, proofs }) = (&tree.slug, cleared);
+        let Belongings { work, unwatched, keep, kept_bytes, .. } = belongings;
+        let (mut removal, mut said) = (self.plan_removal(tree, tip.clone())?, format!("removed {slug}"));
         // Twin patches may differ in white space, so anything short of ancestry is saved too.
-        let mut said = format!("removed {slug}");
-        if force || proofs != [Some(Proof::Ancestor); 2] || !ignored.small.is_empty() {
-            self.save(tree, &head, &tip, &[changes.all, ignored.small.clone()].concat())?;
-            let also =
-                if ignored.small.is_empty() { String::new() } else { format!(", with {}", names(&ignored.small)) };
-            said += &format!("; saved for `orca-worktree restore {slug}`{also}");
+        if force || *proofs != [Some(Proof::Ancestor); 2] || !keep.is_empty() || !unwatched.is_empty() {
+            let contents = Contents {
+                head,
+                tip: tip.as_ref().unwrap_or(head),
+                files: &[&work[..], unwatched].concat(),
+                kept: keep,
+                has_unmerged_work: proofs.contains(&None) || !work.is_empty(),
+            };
+            let commit = self.commit_save(tree, &contents)?;
+            self.keep_lfs(&commit, &base.tip, &removal.bundle)?;
+            removal.keep(keep)?;
+            files::private_dir(&self.storage.kept().join(slug))?;
+            removal.save = Some((self.next_save_number(slug)?, commit));
+            said += &format!("; saved for `orca-worktree restore {slug}`");
         }
-        if !ignored.big.is_empty() {
-            said += &format!("; ignored and too big to save: {}", names(&ignored.big));
+        if !keep.is_empty() {
+            said += &format!(", with {} of ignored files: {}", text::bytes(*kept_bytes), names(keep));
         }
-        self.delete(tree)?;
-        Ok(said + &self.release(tree, reached))
+        if !proofs.contains(&None) {
+            self.pass_on_base(lock, tree, base)?;
+        }
+        self.carry_out(lock, Plan::Remove(removal)).map(|()| said)
+    }
+
+    fn plan_removal(&self, tree: &Tree, tip: Option<String>) -> Result<Removal> {
+        let name = Self::new_draft_name();
+        let bundle = self.storage.drafts().join(&name);
+        files::private_dir(&bundle)?;
+        let aside = match folders::share_a_device(&tree.path, &bundle) {
+            true => bundle.join(kept::FILES),
+            false => tree.path.with_file_name(format!(".{name}")),
+        };
+        let Tree { slug, path: folder, admin, port, .. } = tree.clone();
+        Ok(Removal { slug, folder, admin, bundle, aside, keep: vec![], tip, port, save: None })
+    }
+
+    /// Deletes, unsaved, a tree that nobody has been given.
+    pub(super) fn discard(&self, lock: &Lock, tree: &Tree) -> Result<()> {
+        ensure!(tree.stage == Stage::AwaitsSetup, "{} may hold work; run `orca-worktree remove {0}`", tree.slug);
+        ensure!(!scripts::is_being_set_up(&tree.admin), "another command is setting {} up; wait for it", tree.slug);
+        self.use_reserve_if_full();
+        let removal = self.plan_removal(tree, self.git.commit_id(&own_branch(&tree.slug))?)?;
+        self.carry_out(lock, Plan::Remove(removal))?;
+        self.clear_abandoned_drafts()
+    }
+}
+
+impl Removal {
+    pub(super) fn paths(&mut self) -> Vec<&mut PathBuf> {
+        vec![&mut self.folder, &mut self.admin, &mut self.aside]
+    }
+
+    /// Where the rename cannot take them along, they are copied first.
+    fn keep(&mut self, paths: &[PathBuf]) -> Result<()> {
+        if self.aside.starts_with(&self.bundle) {
+            self.keep = paths.iter().map(|path| path.components().as_path().into()).collect();
+            return Ok(());
+        }
+        let copy = |path: &PathBuf| {
+            folders::copy(&self.folder, &folders::list(&self.folder, path, &|_| false)?, &self.bundle.join(kept::FILES))
+        };
+        paths.iter().try_for_each(copy)
+    }
+
+    pub(super) fn begin(&self, repo: &Repo, lock: &Lock) -> Result<()> {
+        if let Some((number, commit)) = &self.save {
+            lock.update_ref(&repo.git, &[&saved::reference(&self.slug, *number), commit, ""])?;
+        }
+        if folders::exists(&self.folder) {
+            folders::rename(&self.folder, &self.aside)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(&self, repo: &Repo, lock: &Lock) -> Result<()> {
+        // A program that still runs there may have made the folder again, so that alone says nothing.
+        let is_aside = folders::exists(&self.aside) || !folders::exists(&self.folder) || !self.admin.exists();
+        if let Some(save) = self.save.as_ref().map(|(number, _)| saved::reference(&self.slug, *number)) {
+            if repo.git.commit_id(&save)?.is_none() {
+                return Ok(());
+            } else if !is_aside {
+                return lock.update_ref(&repo.git, &["-d", &save]);
+            }
+        }
+        if is_aside { self.clear_away(repo, lock) } else { Ok(()) }
+    }
+
+    fn clear_away(&self, repo: &Repo, lock: &Lock) -> Result<()> {
+        let doomed_admin = repo.private(self.bundle.file_name().unwrap_or_default());
+        if self.admin.exists() {
+            folders::rename(&self.admin, &doomed_admin)?;
+        }
+        folders::delete(&doomed_admin)?;
+        std::fs::remove_dir(repo.common.join("worktrees")).ok();
+        if self.keep.is_empty() {
+            // What belongs to another user cannot be deleted, and must not hold up every later command.
+            repo.throw_away(&self.aside).ok();
+        } else {
+            repo.keep_only(&self.aside, &self.keep.iter().map(Path::new).collect::<Vec<_>>());
+        }
+        std::fs::remove_dir(&self.bundle).ok();
+        if let Some((number, _)) = self.save.as_ref().filter(|_| self.bundle.exists()) {
+            folders::rename(&self.bundle, &repo.kept_folder(&self.slug, *number))?;
+        }
+        repo.remove_link(&self.slug)?;
+        let branch = own_branch(&self.slug);
+        if let Some(tip) = &self.tip
+            && let Err(error) = lock.update_ref(&repo.git, &["-d", &branch, tip])
+        {
+            // Otherwise it is gone already, or somebody has moved it since.
+            ensure!(repo.git.commit_id(&branch)?.as_ref() != Some(tip), error);
+        }
+        self.port.iter().try_for_each(|port| ports::release(*port, &self.folder))?;
+        repo.empty_trash_later();
+        Ok(())
     }
 }

@@ -1,28 +1,22 @@
-//! Saving a removed worktree as one commit under `refs/orca/saved/`, which `git gc` keeps and an
-//! ordinary push leaves alone, and bringing it back.
+//! Saves: what is left of a removed worktree, and bringing it back.
+//!
+//! A save is a commit under `refs/orca/saved/SLUG/`, which `git gc` keeps and an ordinary push leaves
+//! alone, and a folder of [kept](super::kept) files. They are numbered in order, with no help from the clock.
 
 use super::changes::anonymous;
-use super::{Repo, Tree, branch, check_slug};
-use crate::sys::{clock, files};
+use super::{Repo, Tree, Wanted, check_slug, names, own_branch};
+use crate::sys::{files, text};
 use anyhow::{Context, Result, ensure};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-/// The most that is saved of one ignored file or folder.
-const MAX_BYTES: u64 = 10 << 20;
-const MAX_FILES: usize = 1000;
+const REFS: &str = "refs/orca/saved/";
 
-#[derive(Default)]
-pub struct Ignored {
-    pub small: Vec<PathBuf>,
-    pub big: Vec<PathBuf>,
-    pub repository: Option<PathBuf>,
-}
-
-/// The saved commit's message. Its tree is the files as they were.
-#[derive(Serialize, Deserialize)]
+/// The saved commit's message. Its tree is the files as they were. Release 0.1 wrote the fields up to `modes`.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 struct Manifest {
     base: String,
     head: String,
@@ -34,102 +28,211 @@ struct Manifest {
     merging: Option<String>,
     /// The files that were saved byte for byte. Of a mode, git keeps only the executable bit.
     modes: Vec<(String, u32)>,
+
+    /// Of those files together.
+    bytes: u64,
+    has_unmerged_work: Option<bool>,
+    /// From the tree's record.
+    id: Option<String>,
+    port: Option<u16>,
+    synced_to: Option<String>,
+    copied: BTreeSet<PathBuf>,
+}
+
+pub(super) struct Save {
+    slug: String,
+    pub number: u64,
+    /// Missing if the person has deleted the ref and left the kept files.
+    commit: Option<(String, Manifest)>,
+}
+
+impl Save {
+    pub(super) fn port(&self) -> Option<u16> {
+        self.commit.as_ref()?.1.port
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SaveRow {
+    pub slug: String,
+    pub save: u64,
+    /// Of its kept files, its uncommitted files and its LFS content.
+    pub bytes: u64,
+    /// Whether it holds commits or edits that its base did not have.
+    pub work: bool,
+    /// The top of each kept path.
+    pub kept: Vec<String>,
+}
+
+/// What goes into a save's commit.
+pub(super) struct Contents<'a> {
+    pub head: &'a str,
+    /// Of the tree's own branch.
+    pub tip: &'a str,
+    /// Saved byte for byte.
+    pub files: &'a [PathBuf],
+    pub kept: &'a [PathBuf],
+    pub has_unmerged_work: bool,
+}
+
+pub(super) fn reference(slug: &str, number: u64) -> String {
+    format!("{REFS}{slug}/{number}")
 }
 
 impl Repo {
-    /// The files in a tree that git does not look at. Unless `all`, those that the main checkout has too are left out.
-    pub(super) fn ignored(&self, tree: &Tree, all: bool) -> Result<Ignored> {
-        let mut ignored = Ignored::default();
-        for entry in tree.git().ignored()?.into_iter().chain(tree.copied.clone()).chain(tree.unwatched()?) {
-            let (mut files, mut bytes, root) = (Vec::new(), 0, tree.path.join(&entry));
-            if root.symlink_metadata().is_err() {
-                continue;
-            }
-            for found in walkdir::WalkDir::new(root).follow_root_links(false) {
-                let found = found?;
-                let path = found.path().strip_prefix(&tree.path)?;
-                if found.file_name() == ".git" && crate::git::git_dir(&found.path().with_file_name("")).is_some() {
-                    ignored.repository = path.parent().map(PathBuf::from);
-                }
-                if files.len() <= MAX_FILES && (found.file_type().is_file() || found.file_type().is_symlink()) {
-                    bytes += found.metadata()?.len();
-                    files.push(path.to_owned());
-                }
-            }
-            if bytes > MAX_BYTES || files.len() > MAX_FILES {
-                ignored.big.push(entry);
-                continue;
-            }
-            let content = |path: PathBuf| {
-                (
-                    std::fs::read_link(&path).ok(),
-                    (!path.is_symlink() && path.is_file()).then(|| std::fs::read(&path).ok()),
-                )
-            };
-            ignored.small.extend(
-                files.into_iter().filter(|file| all || content(tree.path.join(file)) != content(self.root.join(file))),
-            );
-        }
-        Ok(ignored)
+    /// Of one slug or of all, each slug's oldest first.
+    fn saves(&self, only: Option<&str>) -> Result<Vec<Save>> {
+        let mut saves: BTreeMap<(String, u64), Option<(String, Manifest)>> = BTreeMap::new();
+        let kept = self.kept_folders().into_iter().filter(|(slug, _)| only.is_none_or(|only| only == slug));
+        saves.extend(kept.map(|key| (key, None)));
+        let pattern = only.map_or(REFS.into(), |slug| format!("{REFS}{slug}/"));
+        let listing = self.git.run(&["for-each-ref", "--format=%(refname) %(objectname) %(subject)", &pattern])?;
+        let parse = |line: &str| {
+            let (name, rest) = line.strip_prefix(REFS)?.split_once(' ')?;
+            let ((slug, number), (commit, manifest)) = (name.split_once('/')?, rest.split_once(' ')?);
+            Some(((slug.into(), number.parse().ok()?), Some((commit.into(), serde_json::from_str(manifest).ok()?))))
+        };
+        saves.extend(listing.lines().filter_map(parse));
+        Ok(saves.into_iter().map(|((slug, number), commit)| Save { slug, number, commit }).collect())
     }
 
-    pub(super) fn save(&self, tree: &Tree, head: &str, tip: &str, paths: &[PathBuf]) -> Result<()> {
-        let git = anonymous(self.git.clone());
-        let (mut files, mut index, mut checked_out) =
-            (format!("{head}^{{tree}}"), format!("{head}^{{tree}}"), Some(branch(&tree.slug)));
-        let mut merging = None;
+    pub(super) fn next_save_number(&self, slug: &str) -> Result<u64> {
+        Ok(self.saves(Some(slug))?.last().map_or(0, |save| save.number) + 1)
+    }
+
+    /// The newest save of the tree that had this id.
+    pub(super) fn last_save_of(&self, slug: &str, id: &str) -> Result<Option<Save>> {
+        let is_of_it =
+            |save: &Save| save.commit.as_ref().is_some_and(|(_, manifest)| manifest.id.as_deref() == Some(id));
+        Ok(self.saves(Some(slug))?.into_iter().rfind(is_of_it))
+    }
+
+    pub fn list_saves(&self) -> Result<Vec<SaveRow>> {
+        let row = |Save { slug, number, commit }: Save| {
+            let manifest = commit.map(|(_, manifest)| manifest);
+            SaveRow {
+                bytes: self.kept_bytes(&slug, number) + manifest.as_ref().map_or(0, |manifest| manifest.bytes),
+                work: manifest.is_some_and(|manifest| manifest.has_unmerged_work != Some(false)),
+                kept: self.kept_paths(&slug, number).iter().map(|path| path.to_string_lossy().into()).collect(),
+                slug,
+                save: number,
+            }
+        };
+        // One that only kept files, which have gone back, has nothing left to show.
+        Ok(self
+            .saves(None)?
+            .into_iter()
+            .map(row)
+            .filter(|row| row.work || row.bytes > 0 || !row.kept.is_empty())
+            .collect())
+    }
+
+    /// Makes a save's commit, on no ref yet.
+    pub(super) fn commit_save(&self, tree: &Tree, contents: &Contents) -> Result<String> {
+        let (git, &Contents { head, tip, .. }) = (anonymous(self.git.clone()), contents);
+        let committed = format!("{head}^{{tree}}");
+        let (mut files, mut index, mut branch, mut merging) =
+            (committed.clone(), committed, Some(own_branch(&tree.slug)), None);
         if tree.is_present() {
-            merging = tree.git().commit_id("MERGE_HEAD")?;
+            files = tree.exact_snapshot(contents.files)?;
             // An index with conflicts in it has no tree; the marked files are saved all the same.
-            (files, index, checked_out) =
-                (tree.exact_snapshot(paths)?, tree.snapshot(&[]).unwrap_or(index), tree.git().branch()?);
+            if tree.unmerged()?.is_empty() {
+                index = tree.snapshot(&tree.git(), &[])?;
+            }
+            (branch, merging) = (tree.git().branch()?, tree.git().commit_id("MERGE_HEAD")?);
         }
-        let index = git.commit_tree(&index, &[head], "index")?;
-        let modes = paths.iter().filter_map(|path| Some((path.to_str()?.into(), tree.mode_of(path)?))).collect();
+        let size = |path: &PathBuf| tree.path.join(path).symlink_metadata().map_or(0, |meta| meta.len());
         let manifest = Manifest {
             base: tree.base.clone(),
             head: head.into(),
             tip: tip.into(),
-            branch: checked_out,
-            index,
+            branch,
+            index: git.commit_tree(&index, &[head], "index")?,
             merging,
-            modes,
+            modes: contents
+                .files
+                .iter()
+                .filter_map(|path| Some((path.to_str()?.into(), tree.mode_of(path)?)))
+                .collect(),
+            bytes: contents.files.iter().map(size).sum(),
+            has_unmerged_work: Some(contents.has_unmerged_work),
+            id: Some(tree.id.clone()),
+            port: tree.port,
+            synced_to: Some(tree.synced_to.clone().unwrap_or_else(|| tree.start.clone())),
+            copied: contents.kept.iter().filter(|path| tree.copied.contains(*path)).cloned().collect(),
         };
         let parents: Vec<&str> = [&manifest.index, tip].into_iter().chain(manifest.merging.as_deref()).collect();
-        let saved = git.commit_tree(&files, &parents, &serde_json::to_string(&manifest)?)?;
-        git.run(&["update-ref", &format!("refs/orca/saved/{}/{}", tree.slug, clock::now()), &saved]).map(drop)
+        git.commit_tree(&files, &parents, &serde_json::to_string(&manifest)?)
     }
 
-    pub fn restore(&self, slug: &str) -> Result<Tree> {
+    /// The save with that number, or else all of the slug's.
+    fn chosen_saves(&self, slug: &str, number: Option<u64>) -> Result<Vec<Save>> {
         check_slug(slug)?;
-        let newest = self.git.run(&[
-            "for-each-ref",
-            "--sort=-refname",
-            "--count=1",
-            "--format=%(objectname) %(contents)",
-            &format!("refs/orca/saved/{slug}/"),
-        ])?;
-        let (saved, manifest) = newest
-            .split_once(' ')
-            .with_context(|| format!("nothing is saved for {slug}; run `git for-each-ref refs/orca/saved`"))?;
-        let manifest: Manifest = serde_json::from_str(manifest)?;
-        self.build(slug, &manifest.tip, manifest.base, None, |tree| {
-            let git = tree.git();
-            if manifest.head != manifest.tip || manifest.branch != Some(branch(slug)) {
-                git.run(&["checkout", "--quiet", "--force", "--detach", &manifest.head])?;
-            }
-            git.run(&["read-tree", "--reset", "-u", saved])?;
-            git.run(&["read-tree", "--reset", &manifest.index])?;
-            if let Some(other) = &manifest.merging {
-                files::write(&tree.admin.join("MERGE_HEAD"), format!("{other}\n"))?;
-            }
-            // A checkout passes files through filters, and leaves out those beyond a sparse cone.
-            manifest.modes.par_iter().try_for_each(|(name, mode)| {
-                let file = tree.path.join(name);
-                ensure!(files::resolve(&tree.path, &file) == file, "{name} is behind a link");
-                files::write(&file, git.bytes(&["cat-file", "blob", &format!("{saved}:{name}")])?)?;
-                Ok(std::fs::set_permissions(file, PermissionsExt::from_mode(*mode))?)
-            })
-        })
+        let mut saves = self.saves(Some(slug))?;
+        ensure!(!saves.is_empty(), "nothing is saved for {slug}; run `orca-worktree list`");
+        saves.retain(|save| number.is_none_or(|number| number == save.number));
+        ensure!(!saves.is_empty(), "{slug} has no save with that number; run `orca-worktree list`");
+        Ok(saves)
     }
+
+    /// Returns the tree, and what it would have had to overwrite and so stays kept.
+    pub fn restore(&self, slug: &str, number: Option<u64>) -> Result<(Tree, Option<String>)> {
+        let save = self.chosen_saves(slug, number)?.pop().context("no save is chosen")?;
+        self.bring_back_lfs()?;
+        let described = match &save.commit {
+            Some((_, manifest)) => Tree {
+                slug: slug.into(),
+                base: manifest.base.clone(),
+                start: manifest.tip.clone(),
+                id: manifest.id.clone().unwrap_or_else(|| text::token(12)),
+                port: manifest.port,
+                synced_to: manifest.synced_to.clone(),
+                copied: manifest.copied.clone(),
+                ..Tree::default()
+            },
+            None => self.describe(&Wanted { slug, ..Wanted::default() })?,
+        };
+        let tree = self.build(Tree { inherits: Some(save.number), ..described }, |tree| match &save.commit {
+            Some((commit, manifest)) => put_back(tree, commit, manifest),
+            None => Ok(()),
+        })?;
+        let left = self.kept_paths(slug, save.number);
+        let folder = self.kept_folder(slug, save.number);
+        Ok((
+            tree,
+            (!left.is_empty())
+                .then(|| format!("could not put back all of {}, which stays in {}", names(&left), folder.display())),
+        ))
+    }
+
+    /// Deletes saves for good.
+    pub fn purge(&self, slug: &str, number: Option<u64>) -> Result<String> {
+        self.use_reserve_if_full();
+        let (lock, mut bytes) = (self.lock()?, 0);
+        let saves = self.chosen_saves(slug, number)?;
+        for save in &saves {
+            bytes += self.kept_bytes(slug, save.number);
+            self.throw_away(&self.kept_folder(slug, save.number))?;
+            lock.update_ref(&self.git, &["-d", &reference(slug, save.number)])?;
+        }
+        std::fs::remove_dir(self.storage.kept().join(slug)).ok();
+        self.empty_trash_later();
+        let count = if saves.len() == 1 { "1 save".into() } else { format!("{} saves", saves.len()) };
+        Ok(format!("deleted {count} of {slug}, with {} of kept files", text::bytes(bytes)))
+    }
+}
+
+/// Gives a draft the HEAD, the index and the files of a save.
+fn put_back(tree: &Tree, saved: &str, manifest: &Manifest) -> Result<()> {
+    let git = tree.git();
+    if manifest.head != manifest.tip || manifest.branch != Some(own_branch(&tree.slug)) {
+        git.run(&["update-ref", "--no-deref", "HEAD", &manifest.head])?;
+    }
+    git.run(&["read-tree", "--reset", "-u", saved])?;
+    tree.make_exact(saved, &manifest.modes.iter().map(|(name, _)| name.into()).collect::<Vec<_>>())?;
+    for (name, mode) in &manifest.modes {
+        std::fs::set_permissions(tree.path.join(name), PermissionsExt::from_mode(*mode))?;
+    }
+    git.run(&["read-tree", "--reset", &manifest.index])?;
+    manifest.merging.iter().try_for_each(|other| files::write(&tree.admin.join("MERGE_HEAD"), format!("{other}\n")))
 }

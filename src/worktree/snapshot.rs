@@ -2,8 +2,12 @@
 
 use super::Tree;
 use super::changes::is_folder;
+use super::update::copy_index;
 use crate::git::Git;
-use anyhow::Result;
+use crate::sys::{files, folders};
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -13,16 +17,16 @@ const REMOVE: &[&str] = &["--force-remove"];
 
 impl Tree {
     /// The index, with `paths` as `git add` would store them.
-    pub(super) fn snapshot(&self, paths: &[PathBuf]) -> Result<String> {
+    pub(super) fn snapshot(&self, git: &Git, paths: &[PathBuf]) -> Result<String> {
         let (there, gone): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(|path| self.has_entry(path));
-        self.with_copy_of_index(|git| update(git, REMOVE, &gone).and_then(|()| update(git, ADD, &there)))
+        self.with_copy_of_index(git, |git| update(git, REMOVE, &gone).and_then(|()| update(git, ADD, &there)))
     }
 
     /// The index, with `paths` byte for byte as they are on disk. Filters and line-end rules lose content.
     pub(super) fn exact_snapshot(&self, paths: &[PathBuf]) -> Result<String> {
         let (files, others): (Vec<_>, Vec<_>) =
             paths.iter().filter(|path| self.has_entry(path)).cloned().partition(|path| self.mode_of(path).is_some());
-        self.with_copy_of_index(|git| {
+        self.with_copy_of_index(&self.git(), |git| {
             // This also drops the flags that tell git not to look at a file.
             update(git, REMOVE, paths)?;
             update(git, ADD, &others)?;
@@ -37,39 +41,51 @@ impl Tree {
         })
     }
 
-    /// Whether a path is a file, link or submodule on disk. It may have become a folder, or lie behind a link.
+    /// Gives the files at `paths` the exact bytes that they have in `commit`, which the index must hold. A checkout
+    /// passes files through filters, and leaves out those beyond a sparse cone.
+    pub(super) fn make_exact(&self, commit: &str, paths: &[PathBuf]) -> Result<()> {
+        let (git, there): (_, Vec<&PathBuf>) =
+            (self.git(), paths.iter().filter(|path| self.mode_of(path).is_some()).collect());
+        let names: String = there.iter().map(|path| quoted(path)).collect();
+        let on_disk = git.feed(&["hash-object", "--no-filters", "--stdin-paths"], names.as_bytes())?;
+        let on_disk: HashMap<&PathBuf, &str> = there.into_iter().zip(on_disk.lines()).collect();
+        let stored: HashMap<PathBuf, String> = git.index()?.into_iter().map(|entry| (entry.path, entry.id)).collect();
+        paths
+            .par_iter()
+            .filter(|path| on_disk.get(path).copied() != stored.get(*path).map(String::as_str))
+            .try_for_each(|path| {
+                ensure!(!folders::is_behind_link(&self.path, path), "{} is behind a link", path.display());
+                files::write(&self.path.join(path), git.blob(commit, path)?)
+            })
+    }
+
+    /// What is at a path, unless a link leads there.
+    fn entry_at(&self, path: &Path) -> Option<std::fs::Metadata> {
+        self.path.join(path).symlink_metadata().ok().filter(|_| !folders::is_behind_link(&self.path, path))
+    }
+
+    /// Whether a path is a file, link or submodule on disk. It may have become a folder.
     fn has_entry(&self, path: &Path) -> bool {
-        let full = self.path.join(path);
-        full.parent().is_some_and(|folder| folder.canonicalize().is_ok_and(|real| real == folder))
-            && full.symlink_metadata().is_ok_and(|meta| !meta.is_dir() || full.join(".git").exists())
+        self.entry_at(path).is_some_and(|meta| !meta.is_dir() || self.path.join(path).join(".git").exists())
     }
 
     /// The permissions of a regular file that no link leads to.
     pub(super) fn mode_of(&self, path: &Path) -> Option<u32> {
-        let real = self.path.join(path).canonicalize().ok().filter(|real| *real == self.path.join(path))?;
-        real.metadata().ok().filter(|meta| meta.is_file()).map(|meta| meta.permissions().mode())
+        self.entry_at(path).filter(|meta| meta.is_file()).map(|meta| meta.permissions().mode())
     }
 
-    fn with_copy_of_index(&self, change: impl FnOnce(&Git) -> Result<()>) -> Result<String> {
-        let scratch = tempfile::tempdir_in(&self.admin)?;
-        let (index, copy) = (self.admin.join("index"), scratch.path().join("index"));
-        // By the index's own time git knows which files may have changed without a change of size or time.
-        let written = index.metadata()?.modified()?;
-        std::fs::copy(index, &copy)?;
-        std::fs::File::open(&copy)?.set_modified(written)?;
-        let git = self.git().with("GIT_INDEX_FILE", copy);
+    fn with_copy_of_index(&self, git: &Git, change: impl FnOnce(&Git) -> Result<()>) -> Result<String> {
+        let scratch = tempfile::tempdir()?;
+        let copy = scratch.path().join("index");
+        copy_index(&self.admin, &copy)?;
+        let git = git.clone().with("GIT_INDEX_FILE", copy);
         change(&git)?;
         git.run(&["write-tree"])
     }
 }
 
 fn update(git: &Git, how: &[&str], paths: &[PathBuf]) -> Result<()> {
-    let files = paths.iter().filter(|path| !is_folder(path)).flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]);
-    let input = files.collect::<Vec<_>>().concat();
-    if !input.is_empty() {
-        git.feed(&[&["update-index"], how, &["-z", "--stdin"]].concat(), &input)?;
-    }
-    Ok(())
+    git.feed_paths(&[&["update-index"], how].concat(), paths.iter().filter(|path| !is_folder(path))).map(drop)
 }
 
 /// A path as one line of git's input, whatever bytes it holds.

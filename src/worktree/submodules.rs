@@ -1,31 +1,53 @@
 //! Work in submodules. Their git folders go with the worktree's, and a saved commit cannot hold them.
 
+use super::by_products::is_litter;
 use super::changes::Changes;
 use crate::git::{Git, git_dir};
+use crate::sys::{files, folders};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 
-/// The first submodule under `folder` with uncommitted files, counting ignored ones if `ignored_too`.
+/// The submodules of a checkout that have anything in their folders.
+fn checked_out(git: &Git) -> Result<Vec<PathBuf>> {
+    let paths = git.index()?.into_iter().filter(|entry| entry.is_submodule).map(|entry| entry.path);
+    Ok(paths.filter(|path| folders::children(&git.dir.join(path)).next().is_some()).collect())
+}
+
+/// The first submodule with uncommitted files, counting ignored ones if `ignored_too`.
 /// One whose git folder is not under `admin` has a config that an agent may have written, so git is
 /// never run in it, and it counts as edited.
-pub fn edited(git: &Git, folder: &Path, admin: &Path, ignored_too: bool) -> Result<Option<PathBuf>> {
-    let index = git.run(&["ls-files", "--stage", "-z"])?;
-    for path in index.split('\0').filter_map(|entry| Some(entry.strip_prefix("160000 ")?.split_once('\t')?.1)) {
-        let inner = folder.join(path);
-        if inner.read_dir().map_or(true, |mut entries| entries.next().is_none()) {
-            continue;
-        }
+pub fn edited(git: &Git, admin: &Path, ignored_too: bool) -> Result<Option<PathBuf>> {
+    for path in checked_out(git)? {
+        let inner = git.dir.join(&path);
         let own = git_dir(&inner).unwrap_or_default();
         let git = Git::pinned(&inner, &own);
-        let untouched = own.starts_with(admin)
-            && Changes::of(&git, None)?.all.is_empty()
-            && (!ignored_too || git.ignored()?.is_empty())
-            && edited(&git, &inner, admin, ignored_too)?.is_none();
+        let untouched = folders::within(admin, &own).is_some()
+            && Changes::of(&git)?.all.is_empty()
+            && (!ignored_too || git.ignored()?.iter().all(|ignored| is_litter(&inner, ignored.components().as_path())))
+            && edited(&git, admin, ignored_too)?.is_none();
         if !untouched {
-            return Ok(Some(path.into()));
+            return Ok(Some(path));
         }
     }
     Ok(None)
+}
+
+/// A submodule and its git folder name each other by relative paths, which break when only the repository moves.
+pub fn reconnect(git: &Git, admin: &Path) -> Result<()> {
+    for inner in checked_out(git)?.into_iter().filter(|path| !folders::is_behind_link(&git.dir, &path.join(".git"))) {
+        let inner = git.dir.join(inner);
+        let Some(former) = git_dir(&inner).filter(|former| !former.exists()) else { continue };
+        let former_admin =
+            former.ancestors().find(|dir| dir.parent().is_some_and(|parent| parent.ends_with("worktrees")));
+        let own = former_admin.and_then(|dir| former.strip_prefix(dir).ok()).map(|rest| admin.join(rest));
+        if let Some(own) = own.filter(|own| own.starts_with(admin.join("modules")) && own.join("HEAD").is_file()) {
+            let (config, folder) = (own.join("config").display().to_string(), inner.display().to_string());
+            Git::at(Path::new("/")).run(&["config", "--file", &config, "core.worktree", &folder])?;
+            files::write(&inner.join(".git"), format!("gitdir: {}\n", own.display()))?;
+            reconnect(&Git::pinned(&inner, &own), admin)?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether a path is a submodule that is still at a commit which the branch has moved on from since `start`.

@@ -1,24 +1,31 @@
 //! What each worktree holds, and what it would conflict with. Nothing here takes a lock or moves a ref.
 
-use super::changes::{Changes, anonymous};
-use super::{Repo, Tree, branch, names, short};
+use super::base::Base;
+use super::changes::Changes;
+use super::conflicts::{Rival, ScratchObjects};
+use super::{Repo, Tree, names, short};
 use crate::git::Git;
 use crate::sys::clock::{self, Ms};
 use crate::sys::text;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 #[derive(Serialize, Deserialize)]
 pub struct Row {
     pub slug: String,
+    /// `.orca/worktree/SLUG`.
     pub path: PathBuf,
+    /// Where that leads.
+    pub folder: PathBuf,
+    /// `HEAD` if it is on none.
     pub branch: String,
+    pub head: String,
     pub base: String,
     pub host: Option<String>,
+    pub port: Option<u16>,
     pub dirty: bool,
     pub ahead: usize,
     pub agents: Vec<String>,
@@ -26,101 +33,110 @@ pub struct Row {
     pub conflicts: Vec<String>,
 }
 
-struct Survey {
-    tree: Tree,
-    base: String,
+impl Row {
+    /// Its branch, or if it is on none, its commit.
+    pub fn revision(&self) -> String {
+        if self.branch == "HEAD" { self.head.clone() } else { format!("refs/heads/{}", self.branch) }
+    }
+}
+
+pub(super) struct Survey {
+    pub tree: Tree,
+    pub base: Base,
     head: String,
-    ahead: usize,
-    behind: usize,
+    branch: String,
+    /// Those that its base lacks.
+    pub commits: HashSet<String>,
+    pub is_behind: bool,
+    /// The last commit that it shares with its base.
+    pub fork: Option<String>,
     dirty: Changes,
     /// Committed or not.
-    changed: BTreeSet<PathBuf>,
-    work: OnceLock<Option<String>>,
+    pub changed: BTreeSet<PathBuf>,
 }
 
 impl Survey {
-    /// A commit that stands for everything in the tree.
-    fn work(&self) -> Option<&str> {
-        let commit = || {
-            anonymous(self.tree.git())
-                .commit_tree(&self.tree.snapshot(&self.dirty.unstaged).ok()?, &[&self.head], "survey")
-                .ok()
-        };
-        self.work.get_or_init(|| if self.dirty.all.is_empty() { Some(self.head.clone()) } else { commit() }).as_deref()
+    /// A commit that stands for all the work in the tree.
+    pub(super) fn work(&self, scratch: &ScratchObjects) -> Result<String> {
+        if self.dirty.all.is_empty() {
+            return Ok(self.head.clone());
+        }
+        let git = scratch.git(self.tree.git());
+        git.commit_tree(&self.tree.snapshot(&git, &self.dirty.unstaged)?, &[&self.head], "survey")
     }
 
-    fn overlaps(&self, other: &Self) -> bool {
-        let within = |a: &Self, b: &Self| {
-            a.changed.iter().flat_map(|path| path.ancestors()).any(|path| b.changed.contains(path))
-        };
-        within(self, other) || within(other, self)
+    fn name_of(&self, rival: Rival, all: &[Survey]) -> String {
+        match rival {
+            Rival::Base => short(&self.base.branch).into(),
+            Rival::Tree(other) => all[other].tree.slug.clone(),
+        }
     }
 }
 
 impl Repo {
+    /// A tree's HEAD, its branch and its base. Unless the base has been renamed or deleted, one call gives all three.
+    fn ends_of(&self, tree: &Tree) -> Result<(String, String, Base)> {
+        let ask = |base: &Base| {
+            let lines = self.git_without_files(tree).run(&[
+                "rev-parse",
+                "HEAD",
+                &base.tip,
+                "--symbolic-full-name",
+                "HEAD",
+                "--",
+            ])?;
+            let [head, tip, branch, ..] = lines.lines().collect::<Vec<_>>()[..] else {
+                anyhow::bail!("git named no commits")
+            };
+            Ok((head.into(), branch.into(), Base { branch: base.branch.clone(), tip: tip.into() }))
+        };
+        ask(&Base { branch: tree.base.clone(), tip: tree.base.clone() }).or_else(|_| ask(&self.base_or_start(tree)?))
+    }
+
     fn survey_tree(&self, tree: Tree) -> Result<Survey> {
-        let (git, present) = (Git::at(&self.root).with("GIT_DIR", &tree.admin), tree.is_present());
-        let ends = git
-            .run(&["rev-parse", "HEAD", &tree.base])
-            .or_else(|_| git.run(&["rev-parse", "HEAD", &self.base_of(&tree)?]))?;
-        let (head, base) = ends.split_once('\n').unwrap_or_default();
-        let dirty = if present { tree.changes()? } else { Changes::default() };
-        let (mut changed, mut ahead, mut behind) = (BTreeSet::from_iter(dirty.all.clone()), 0, 0);
-        let range = format!("{base}...{head}");
-        if head != base {
-            let counts = git.run(&["rev-list", "--left-right", "--count", &range])?;
-            let (left, right) = counts.split_once('\t').unwrap_or_default();
-            (behind, ahead) = (left.parse()?, right.parse()?);
+        let (head, branch, base) = self.ends_of(&tree)?;
+        let dirty = if tree.is_present() { tree.changes()? } else { Changes::default() };
+        let (mut commits, mut fork) = (HashSet::new(), Some(head.clone()));
+        if head != base.tip {
+            commits.extend(self.git.run(&["rev-list", &head, "--not", &base.tip, "--"])?.lines().map(String::from));
         }
-        if ahead > 0 {
-            changed.extend(git.paths(&["diff", "--name-only", "--no-renames", "-z", &range, "--"]).unwrap_or_default());
+        let mut changed = BTreeSet::from_iter(dirty.all.clone());
+        if !commits.is_empty() {
+            fork = self.git.ask(&["merge-base", &base.tip, &head])?;
+            let committed = fork.iter().map(|fork| self.git.differences(fork, &head)).next().transpose()?;
+            changed.extend(committed.into_iter().flatten().map(|difference| difference.path));
         }
-        Ok(Survey { tree, base: base.into(), head: head.into(), ahead, behind, dirty, changed, work: OnceLock::new() })
+        let is_behind = fork.as_ref() != Some(&base.tip);
+        Ok(Survey { tree, base, head, branch, commits, is_behind, fork, dirty, changed })
     }
 
     fn survey_all(&self) -> Result<Vec<Survey>> {
         // One that is being removed at this moment is left out.
-        let survey =
-            |tree: Tree| Some(self.survey_tree(tree.clone())).filter(|survey| survey.is_ok() || tree.admin.exists());
-        self.trees().into_par_iter().filter_map(survey).collect()
-    }
-
-    /// Each name that `own` conflicts with, and in which files.
-    fn conflicts(&self, own: &Survey, others: &[Survey]) -> Vec<(String, Vec<String>)> {
-        let base =
-            (own.behind > 0 && !own.changed.is_empty()).then(|| (short(&own.tree.base), Some(own.base.as_str())));
-        let others =
-            others.iter().filter(|other| own.overlaps(other)).map(|other| (other.tree.slug.as_str(), other.work()));
-        let clash = |(name, commit): (&str, Option<&str>)| {
-            Some((name.into(), self.git.merge_tree(commit?, own.work()?).ok()?.err()?))
+        let survey = |tree: Tree| {
+            let (was_present, survey) = (tree.is_present(), self.survey_tree(tree.clone()));
+            Some(survey).filter(|_| tree.admin.exists() && was_present == tree.is_present())
         };
-        base.into_iter().chain(others).filter_map(clash).collect()
+        self.trees().into_par_iter().filter_map(survey).collect()
     }
 
     pub fn survey(&self) -> Result<Vec<Row>> {
         let all = self.survey_all()?;
-        // Each pair is tried once, by its later tree.
-        let found: Vec<_> = all.par_iter().enumerate().map(|(index, own)| self.conflicts(own, &all[..index])).collect();
-        let row = |(index, own): (usize, &Survey)| {
-            let Tree { slug, path, base, host, .. } = own.tree.clone();
-            let later = all.iter().zip(&found).filter(|(_, found)| found.iter().any(|(name, _)| *name == slug));
-            let conflicts = found[index]
-                .iter()
-                .map(|(name, _)| name.clone())
-                .chain(later.map(|(other, _)| other.tree.slug.clone()))
-                .collect();
-            let agents = self.users.get(&path).cloned().unwrap_or_default();
-            let (branch, base) = (short(&branch(&slug)).into(), short(&base).into());
+        let conflicts = self.conflicts(&all, None)?;
+        let row = |(at, own): (usize, &Survey)| {
+            let Tree { slug, path: folder, host, port, .. } = own.tree.clone();
             Row {
-                slug,
-                path,
-                branch,
-                base,
+                path: self.link(&slug),
+                folder,
+                branch: short(&own.branch).into(),
+                head: own.head.clone(),
+                base: short(&own.base.branch).into(),
                 host,
+                port,
                 dirty: !own.dirty.all.is_empty(),
-                ahead: own.ahead,
-                agents,
-                conflicts,
+                ahead: own.commits.len(),
+                agents: self.users.get(&slug).cloned().unwrap_or_default(),
+                conflicts: conflicts[at].keys().map(|&rival| own.name_of(rival, &all)).collect(),
+                slug,
             }
         };
         Ok(all.iter().enumerate().map(row).collect())
@@ -128,27 +144,31 @@ impl Repo {
 
     /// One line on a worktree, for its worker's report.
     pub fn evidence(&self, slug: &str) -> Result<String> {
-        let (own, others): (Vec<Survey>, Vec<Survey>) =
-            self.survey_all()?.into_iter().partition(|survey| survey.tree.slug == slug);
-        let Some(own) = own.first() else { return Ok(format!("worktree {slug} is gone")) };
-        let conflicts: Vec<String> = self
-            .conflicts(own, &others)
-            .iter()
-            .map(|(name, files)| format!("{name} ({})", text::some(files, 5)))
-            .collect();
+        let all = self.survey_all()?;
+        let Some(at) = all.iter().position(|survey| survey.tree.slug == slug) else {
+            return Ok(format!("worktree {slug} is gone"));
+        };
+        let own = &all[at];
+        let clash = |(&rival, files): (&Rival, &Vec<PathBuf>)| {
+            let files: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+            format!("{} ({})", own.name_of(rival, &all), text::some(&files, 5))
+        };
+        let conflicts: Vec<String> = self.conflicts(&all, Some(at))?[at].iter().map(clash).collect();
         let conflicts = if conflicts.is_empty() {
             "no conflicts".into()
         } else {
             format!("conflicts with {}", conflicts.join(", "))
         };
-        Ok(format!("worktree {slug}: {}; {conflicts}", describe(&own.changed, own.ahead, &own.dirty.all)))
+        Ok(format!("worktree {slug}: {}; {conflicts}", describe(&own.changed, own.commits.len(), &own.dirty.all)))
     }
 
     /// Everything in a worktree that its base lacks.
     pub fn diff(&self, slug: &str) -> Result<String> {
-        let survey = self.survey_tree(self.tree(slug)?)?;
-        let range = format!("{}...{}", survey.base, survey.work().unwrap_or(&survey.head));
-        self.git.run(&["diff", "--no-ext-diff", "--no-textconv", "--no-color", "--stat", "--patch", &range, "--"])
+        let (survey, scratch) = (self.survey_tree(self.tree(slug)?)?, ScratchObjects::new(&self.common)?);
+        let fork = survey.fork.as_ref().with_context(|| format!("{slug} shares no history with its base"))?;
+        let work = survey.work(&scratch).unwrap_or_else(|_| survey.head.clone());
+        let options = ["--no-ext-diff", "--no-textconv", "--no-color", "--stat", "--patch"];
+        scratch.git(self.git.clone()).run(&[&["diff"], &options[..], &[fork, &work, "--"]].concat())
     }
 }
 
@@ -165,7 +185,7 @@ pub fn shared_evidence(checkout: &Path, since: Ms) -> Result<String> {
     };
     let since = format!("--since=@{}", since / 1000);
     let log = || git.paths(&["log", "--no-show-signature", &since, "--format=tformat:/", "--name-only", "-z"]);
-    let (changes, log) = rayon::join(|| Changes::of(&git, None), log);
+    let (changes, log) = rayon::join(|| Changes::of(&git), log);
     let (dirty, log): (Vec<PathBuf>, _) = (changes?.all.into_iter().filter(is_new).collect(), log.unwrap_or_default());
     let (commits, files): (Vec<PathBuf>, Vec<PathBuf>) = log.into_iter().partition(|entry| entry == Path::new("/"));
     let files = files.iter().map(|path| PathBuf::from(path.to_string_lossy().trim_start_matches('\n')));

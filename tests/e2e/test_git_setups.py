@@ -2,11 +2,7 @@
 
 import pytest
 
-from rig.trees import create, everything, rows, tool
-
-
-def shell(w, script, cwd=None):
-    w.run("sh", "-ec", script, cwd=cwd)
+from rig.trees import create, everything, rows, shell, tool
 
 
 def conflicting(w):

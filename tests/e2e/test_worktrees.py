@@ -62,7 +62,7 @@ def test_g5_includes_are_copied_and_setup_runs_before_the_agent_starts(w):
     w.start("fake", "fake", "--worktree")
     start = w.logged("worker-1", "pid")[0]
     assert (
-        start["cwd"].endswith("/.orca/worktree/worker-1")
+        start["cwd"] == str((w.repo / ".orca/worktree/worker-1").resolve())
         and start["env"]["ORCA_WORKTREE"] == "1"
         and "ready" in start["files"]
     )
@@ -207,17 +207,6 @@ def test_g1_work_is_kept_or_comes_back_whole(w, work):
     w.git("push", "--tags", w.logs / "remote", "main")
     assert "SECRET" not in w.git("log", "--all", "-p", cwd=w.logs / "remote")
     assert tool(w, "restore", "job") == str(tree) and state() == before
-
-
-def test_ignored_files_are_saved_if_they_differ_and_named_if_too_big(w):
-    w.commit({".gitignore": ".env*\ntarget/\n"})
-    w.write(".env.same", "same")
-    tree = create(w)
-    for name, content in {".env": "own", ".env.same": "same", "target/out": "x" * 11_000_000}.items():
-        w.write(tree / name, content)
-    assert tool(w, "remove", "job").endswith("with .env; ignored and too big to save: target/")
-    tool(w, "restore", "job")
-    assert (tree / ".env").read_text() == "own"
 
 
 @pytest.mark.parametrize("how", ["git merge --squash orca-job && git commit -m all", "git cherry-pick main..orca-job"])

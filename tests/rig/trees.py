@@ -4,7 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .world import World
+from .world import PROJECT, World
+
+FAULTS = PROJECT / "target/debug/examples/libfaults.so"
 
 
 def tool(w: World, *args: object, ok: int = 0, **how: Any) -> str:
@@ -22,11 +24,42 @@ def rows(w: World) -> dict[str, Any]:
 
 def everything(w: World) -> object:
     """All that a failed command must leave as it was."""
-    files = {path: path.read_bytes() for path in w.repo.rglob("*") if path.is_file() and ".git" not in path.parts}
     trees = [w.repo, *w.repo.glob(".orca/worktree/*")]
     return (
-        files,
+        [files_in(w, tree) for tree in trees],
         w.git("for-each-ref"),
         w.git("worktree", "list"),
         [w.git("status", "--porcelain", cwd=tree) for tree in trees],
     )
+
+
+def saves(w: World) -> list[Any]:
+    return list(json.loads(tool(w, "list", "--saved", "--json")))
+
+
+def shell(w: World, script: str, cwd: Path | None = None) -> str:
+    return w.run("sh", "-ec", script, cwd=cwd).stdout
+
+
+def storage(w: World) -> Path:
+    return Path(json.loads(shell(w, "cat .git/orca/storage.json")))
+
+
+def files_in(w: World, folder: Path) -> str:
+    """The mode, path and content of every file and link."""
+    find = r"find . \( -name .git -o -name .orca \) -prune -o"
+    return shell(w, rf"cd '{folder}'; {find} ! -type d -printf '%m %p %l\n' -type f -exec cksum {{}} + | sort")
+
+
+def state_of(w: World, folder: Path) -> str:
+    """Files, index and branch."""
+    git = "git --no-optional-locks status -sb --ignored; git rev-parse HEAD; git ls-files --stage"
+    return files_in(w, folder) + shell(w, f"cd '{folder}'; {git}")
+
+
+def with_fault(w: World, fault: str, at: int | None, *argv: object) -> tuple[int, int]:
+    """Runs a command under tests/rig/faults.rs. Gives its exit code, and the steps that it took."""
+    steps = w.write(w.logs / "steps", "")
+    env = {"LD_PRELOAD": str(FAULTS), "FAULT": fault, "FAULT_AT": str(at), "FAULT_STEPS": str(steps)}
+    done = w.run("setsid", "env", "--default-signal=INT", *argv, env=env, ok=None)
+    return done.returncode, steps.stat().st_size

@@ -170,8 +170,10 @@ def answer_chat(words: Iterable[str], call: Call | None) -> Iterator[str]:
         return sse({"id": "mock", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
 
     if call:
-        args = json.dumps({"command": call.args["command"], "description": "For a test"})
-        tool = {"index": 0, "id": fresh("call_"), "type": "function", "function": {"name": "bash", "arguments": args}}
+        is_shell = call.tool == "shell"
+        name = "bash" if is_shell else call.tool
+        args = json.dumps({"command": call.args["command"], "description": "For a test"} if is_shell else call.args)
+        tool = {"index": 0, "id": fresh("call_"), "type": "function", "function": {"name": name, "arguments": args}}
         yield chunk({"role": "assistant", "tool_calls": [tool]})
     else:
         yield from (chunk({"role": "assistant", "content": word}) for word in words)

@@ -67,6 +67,8 @@ class World:
         self.socket = str(self.root / "person")
         self.children: list[subprocess.Popen[str]] = []
         self.model = Model()
+        # For commands that run as another user or in other namespaces: what comes before each, given its folder.
+        self.prefix: Callable[[Path], list[str]] | None = None
         fake = (Path(__file__).parent / "fake.py").read_text().split("\n", 1)[1]
         for name in ["fake"] if real else ["fake", "claude"]:
             self.script(name, f"#!{os.path.realpath(sys.executable)} -SE\n{fake}")
@@ -185,11 +187,11 @@ class World:
         env: dict[str, str] | None = None,
     ) -> "subprocess.CompletedProcess[str]":
         """Runs a command, which must exit with `ok` unless that is None."""
-        words = [str(word) for word in argv]
+        words, cwd = [str(word) for word in argv], cwd or self.repo
         done = subprocess.run(
-            words,
+            [*self.prefix(cwd), *words] if self.prefix else words,
             input=stdin.encode(),
-            cwd=cwd or self.repo,
+            cwd=cwd if cwd.exists() else self.root,
             env=self.env | (env or {}),
             capture_output=True,
             timeout=180,

@@ -213,7 +213,7 @@ impl Top {
             (KeyCode::Char('d'), _) => {
                 let slug =
                     team.home.spec(&name)?.worktree.with_context(|| format!("{name} has no worktree of its own"))?;
-                let text = trees::open(&team.home.info.checkout)?.diff(&slug)?;
+                let text = trees::repo(&team.home)?.diff(&slug)?;
                 self.mode = Mode::Page {
                     title: format!("diff of {slug}"),
                     text: if text.is_empty() { "no changes".into() } else { text },

@@ -12,11 +12,11 @@ use crate::team::home::{Home, Spec};
 use crate::team::mail::Letter;
 use crate::team::mail::frame::RING;
 use crate::team::{HUMAN, ORCA, Team, primer, unprompted};
-use crate::worktree::setup;
+use crate::worktree::scripts::{self, Site};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// This process's environment, less what belongs to its own pane, team or agent.
 pub fn inherited_env() -> Vec<(OsString, OsString)> {
@@ -50,7 +50,47 @@ pub fn enrol(team: &Team, spec: &Spec, program: &Program, transient: bool) -> Re
     })
 }
 
-fn team_env(home: &Home, spec: &Spec, program: &Program) -> Result<BTreeMap<String, String>> {
+/// Where an agent works, and with what environment of the person's.
+struct Workplace {
+    /// Its worktree, if it has one.
+    site: Option<Site>,
+    checkout: PathBuf,
+    /// Where it starts.
+    folder: PathBuf,
+    /// The other folders that it may write.
+    grants: Vec<PathBuf>,
+    inherited: Vec<(OsString, OsString)>,
+}
+
+impl Workplace {
+    fn of(team: &Team, spec: &Spec) -> Result<Self> {
+        let (info, site) = (&team.home.info, trees::ensure(team, spec)?);
+        let checkout = site.as_ref().map_or(&spec.checkout, |site| &site.folder).clone();
+        let shown = checkout.display();
+        ensure!(checkout.exists(), "{shown} is gone; if the repository was moved, run `orca` in its new place");
+        // An agent may have put a link there, which would start the next one elsewhere.
+        let inner = files::resolve(&checkout, &info.subfolder);
+        let folder = if inner.is_dir() && inner.starts_with(&checkout) { inner } else { checkout.clone() };
+        let grants =
+            (folder != checkout).then(|| checkout.clone()).into_iter().chain(trees::shared_folder(&team.home, spec));
+        let inherited = match &site {
+            Some(site) => site.relocated(&info.checkout, inherited_env()),
+            None => inherited_env(),
+        };
+        Ok(Self { grants: grants.collect(), site, checkout, folder, inherited })
+    }
+
+    fn noted_in(&self, spec: &Spec) -> Spec {
+        Spec {
+            checkout: self.checkout.clone(),
+            worktree_id: self.site.as_ref().map(|site| site.id.clone()).unwrap_or_default(),
+            started_in: Some(self.folder.clone()).filter(|folder| *folder != self.checkout),
+            ..spec.clone()
+        }
+    }
+}
+
+fn team_env(home: &Home, spec: &Spec, program: &Program, place: &Workplace) -> Result<BTreeMap<String, String>> {
     let workers: Vec<String> = home
         .specs()
         .iter()
@@ -59,7 +99,8 @@ fn team_env(home: &Home, spec: &Spec, program: &Program) -> Result<BTreeMap<Stri
         .collect();
     let is_lead = spec.role == Role::Lead;
     let bin = process::orca()?.with_file_name("");
-    let mut path = kinds::var(&program.profile.env, "PATH").unwrap_or_default();
+    let inherited = place.inherited.iter().find(|(name, _)| name == "PATH").and_then(|(_, path)| path.to_str());
+    let mut path = program.profile.env.get("PATH").map(String::as_str).or(inherited).unwrap_or_default().to_owned();
     let finds = |name| {
         which::which_in(name, Some(&path), "/").ok().and_then(|found| found.canonicalize().ok())
             == bin.join(name).canonicalize().ok()
@@ -81,7 +122,8 @@ fn team_env(home: &Home, spec: &Spec, program: &Program) -> Result<BTreeMap<Stri
         ("XDG_STATE_HOME", sys::env("XDG_STATE_HOME")),
         ("PATH", Some(path)),
     ];
-    Ok(vars.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect())
+    let vars = vars.into_iter().filter_map(|(name, value)| Some((name, value?)));
+    Ok(vars.chain(place.site.iter().flat_map(Site::variables)).map(|(name, value)| (name.into(), value)).collect())
 }
 
 /// Starts an enrolled agent, or starts it again in its old conversation.
@@ -91,15 +133,18 @@ pub fn open(team: &Team, config: &Config, name: &str, first_prompt: Option<&str>
     ensure!(spec.joined.is_none() && spec.host.is_none(), "{name} was not started here, so orca cannot start it again");
     let (program, orca) = (config.program(&spec.agent)?, process::orca()?.display().to_string());
     program.check(&home.info.checkout)?;
-    trees::ensure(team, &spec)?;
+    let place = Workplace::of(team, &spec)?;
     let delivery = match program.kind {
         Some(kind) if kind.has_hooks(&orca, &program.profile.env) => Delivery::Hooks,
         _ if config.rules(&program).is_some() => Delivery::Typed,
         _ => Delivery::Blind,
     };
 
-    if delivery != spec.delivery {
-        home.save_spec(&Spec { delivery, ..spec.clone() })?;
+    // Some agents file a conversation under its folder, and exit if they are to resume it in another.
+    let can_resume = spec.started_in() == place.folder || program.kind.is_some_and(|kind| kind.resumes_anywhere);
+    let (before, spec) = (spec.clone(), Spec { delivery, ..place.noted_in(&spec) });
+    if spec != before {
+        home.save_spec(&spec)?;
     }
     let now = clock::now();
     let (resume, prompt, transient) = team.store.change_agent(name, |agent| {
@@ -108,25 +153,33 @@ pub fn open(team: &Team, config: &Config, name: &str, first_prompt: Option<&str>
         let resume = agent.session.take().filter(|id| {
             id.len() < 100 && !id.starts_with('-') && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         });
-        let resume = resume.filter(|_| delivery == Delivery::Hooks || agent.handed_at > 0 || spec.role == Role::Lead);
+        let resume = resume
+            .filter(|_| can_resume)
+            .filter(|_| delivery == Delivery::Hooks || agent.handed_at > 0 || spec.role == Role::Lead);
         let prompt = opening(team, &spec, &program, delivery, resume.is_some(), first_prompt)?;
         (agent.session, agent.delivery, agent.closed, agent.pane, agent.launched_at) =
             (resume.clone(), delivery, false, None, now);
+        agent.checkout = spec.checkout.clone();
         agent.turn.open = prompt.is_some() && delivery == Delivery::Hooks;
         agent.awaits_history = resume.is_some() || prompt.is_some();
         agent.set_state(State::Starting, now);
         Ok((resume, prompt, agent.transient))
     })?;
 
-    let (env, bell, mail) = (team_env(&home, &spec, &program)?, home.bell(name)?, home.mail());
+    let (env, bell, mail) = (team_env(&home, &spec, &program, &place)?, home.bell(name)?, home.mail());
     fifo::create(&bell)?;
     let profile = &program.profile;
-    let allowed = unprompted::commands(&home, env.contains_key("ORCA_PEER"), setup::line(&spec.checkout)?.is_some());
+    let is_set = |key| scripts::line(&home.info.checkout, key).map(|line| line.is_some());
+    let scripts = unprompted::Scripts { setup: is_set(scripts::SETUP)?, teardown: is_set(scripts::TEARDOWN)? };
+    let allowed = unprompted::commands(&home, env.contains_key("ORCA_PEER"), scripts);
     let plan = match program.kind {
         Some(kind) => (kind.launch)(&Launch {
             name,
             orca: &orca,
             checkout: &home.info.checkout,
+            subfolder: &home.info.subfolder,
+            folder: &place.folder,
+            grants: &place.grants,
             dir: &dir,
             mail: &mail.to_string_lossy(),
             // A channel costs start-up time, and is of use only past a person's draft.
@@ -145,15 +198,10 @@ pub fn open(team: &Team, config: &Config, name: &str, first_prompt: Option<&str>
     };
     let added =
         profile.env.clone().into_iter().chain(env).chain(plan.env).map(|(name, value)| (name.into(), value.into()));
-    let env = inherited_env().into_iter().chain(added).collect();
+    let env = place.inherited.into_iter().chain(added).collect();
     let program = program.executable(&home.info.checkout)?;
-    let handover = serde_json::to_vec(&Handover {
-        program,
-        args: plan.args,
-        env,
-        folder: spec.checkout.clone(),
-        salt: text::token(32),
-    })?;
+    let handover =
+        serde_json::to_vec(&Handover { program, args: plan.args, env, folder: place.folder, salt: text::token(32) })?;
 
     let pipe = dir.join("launch.fifo");
     fifo::create(&pipe)?;

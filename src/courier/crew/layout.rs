@@ -36,7 +36,7 @@ pub fn open(home: &mut Home, spec: &Spec, argv: &[&str]) -> Result<String> {
     let mut opening = Opening {
         name: &spec.name,
         argv,
-        folder: tmux::literal(&spec.checkout.to_string_lossy()),
+        folder: tmux::literal(&spec.started_in().to_string_lossy()),
         title: tmux::literal(&if members.is_empty() { home.name.clone() } else { home.label(&spec.name) }),
         tmux: Tmux::at(&home.info.socket),
         home,

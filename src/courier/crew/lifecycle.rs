@@ -4,7 +4,7 @@ use super::{launch, panes, spawn, trees};
 use crate::config::Config;
 use crate::courier::keeper;
 use crate::courier::link::{self, Call};
-use crate::git::Checkout;
+use crate::git::{self, Checkout, Enclosing};
 use crate::kinds::{self, Kind};
 use crate::pane::foreground::{self, Foreground};
 use crate::pane::{self, target};
@@ -15,7 +15,7 @@ use crate::team::home::{Home, Info, Spec};
 use crate::team::mail::Letter;
 use crate::team::{HUMAN, Team, caller};
 use crate::tmux::{self, Cmd, Scope, Tmux};
-use crate::worktree;
+use crate::worktree::{Op, Outcome, Repo, Users};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeSet;
 
@@ -47,8 +47,8 @@ pub fn place(info: &mut Info) {
 }
 
 fn found(config: &Config, worker: String, commands: Vec<String>) -> Result<Info> {
-    let Checkout { root, top, .. } = Checkout::here()?;
-    let mut info = Info { root, checkout: top, urgent: config.urgent, worker, commands, ..Info::default() };
+    let (Checkout { root, top, .. }, subfolder) = (Checkout::here()?, Checkout::subfolder(&git::here()?));
+    let mut info = Info { root, checkout: top, subfolder, urgent: config.urgent, worker, commands, ..Info::default() };
     place(&mut info);
     Ok(info)
 }
@@ -70,7 +70,7 @@ pub fn create(config: &Config, roster: &Roster, progress: impl Fn(&str)) -> Resu
     if roster.workers > 0 {
         worker.check(&info.checkout)?;
     }
-    let repo = roster.worktrees.then(|| trees::open(&info.checkout)).transpose()?;
+    let repo = roster.worktrees.then(|| Repo::open(&info.checkout, Users::new())).transpose()?;
     let team = Team::open(create_home(info)?)?;
     let mut made = Vec::new();
     let mut enrol = || -> Result<()> {
@@ -96,17 +96,19 @@ pub fn create(config: &Config, roster: &Roster, progress: impl Fn(&str)) -> Resu
                 let mut slugs = (1..).map(|n| if n == 1 { spec.name.clone() } else { format!("{}-{n}", spec.name) });
                 let slug = slugs.find(|slug| repo.is_free(slug)).unwrap_or_default();
                 progress(&format!("making the worktree {slug}"));
-                (spec.checkout, spec.worktree) = (repo.create(&slug, None, None)?.path, Some(slug.clone()));
+                trees::perform(&checkout, &Op::Create { slug: slug.clone(), from: None, successor_of: None })?;
+                (spec.checkout, spec.worktree) = (repo.tree(&slug)?.path, Some(slug.clone()));
                 made.push(slug);
-                worktree::setup::run(&spec.checkout)?;
             }
             launch::enrol(&team, &spec, &worker, false)?;
         }
         Ok(())
     };
     if let Err(error) = enrol() {
-        made.iter().zip(repo.iter().cycle()).try_for_each(|(slug, repo)| repo.discard(slug))?;
         std::fs::remove_dir_all(&team.home.dir)?;
+        for slug in made {
+            trees::perform(&team.home.info.checkout, &Op::Remove { slug, force: false }).ok();
+        }
         return Err(error);
     }
     Ok(team)
@@ -126,6 +128,12 @@ pub fn resume(team: &Team, config: &Config, mut prompt: Option<&str>, progress: 
                 team.died(agent, "has left the team", "", now)
             })?;
             continue;
+        }
+        // On a host no person is there whose rights the set-up could run with.
+        if team.home.info.serves.is_none()
+            && let Err(error) = trees::revive(&team.home, spec)
+        {
+            progress(&format!("{error:#}"));
         }
         progress(&format!("starting {name} ({})", spec.agent));
         let prompt = prompt.take_if(|_| spec.role == Role::Lead);
@@ -179,11 +187,11 @@ pub fn stop(mut home: Home) -> Result<Vec<String>> {
     }
     // On a host, what is merged is for the lead's machine to say.
     if home.info.serves.is_none() && Checkout::of(&home.info.checkout).is_git {
-        said.push(
-            trees::open(&home.info.checkout)
-                .and_then(|repo| repo.clean())
-                .unwrap_or_else(|error| format!("worktrees were left alone: {error:#}")),
-        );
+        match trees::perform(&home.info.checkout, &Op::Clean) {
+            Ok(Outcome::Said(words)) => said.push(words),
+            Ok(_) => {}
+            Err(error) => said.push(format!("worktrees were left alone: {error:#}")),
+        }
     }
     last.iter().try_for_each(|(name, pane)| panes::release(&home, name, pane))?;
     Ok(said)
@@ -232,13 +240,11 @@ pub fn join(home: Option<Home>, name: Option<&str>, as_lead: bool) -> Result<(Te
     if !gone {
         spawn::check_name(&team, &name)?;
     }
-    let here = std::env::current_dir()?;
-    let worktree = here
-        .strip_prefix(worktree::path(&team.home.info.root, ""))
-        .ok()
-        .and_then(|rest| rest.iter().next()?.to_str().map(String::from));
-    let checkout =
-        worktree.as_ref().map_or_else(|| Checkout::of(&here).top, |slug| worktree::path(&team.home.info.root, slug));
+    let here = git::here()?;
+    let (checkout, worktree) = match Enclosing::of(&here).filter(|_| Checkout::of(&here).root == team.home.info.root) {
+        Some(tree) => (tree.folder, Some(tree.slug)),
+        None => (Checkout::of(&here).top, None),
+    };
     let spec = Spec {
         name: name.clone(),
         role,

@@ -11,7 +11,7 @@ use crate::sys::{clock, files, text};
 use crate::team::home::{Spec, is_name};
 use crate::team::request::Spawn;
 use crate::team::{HUMAN, ORCA, Team};
-use crate::worktree;
+use crate::worktree::{self, Op};
 use anyhow::{Context, Result, bail, ensure};
 
 pub fn check_name(team: &Team, name: &str) -> Result<()> {
@@ -73,7 +73,7 @@ fn plan(team: &Team, config: &Config, from: &str, request: &Spawn) -> Result<Spe
     check_name(team, &name)?;
     let lead = parent.as_ref().or(specs.iter().find(|spec| spec.role == Role::Lead)).map(|spec| spec.name.clone());
     let (checkout, worktree) = match (&request.worktree, parent.filter(|_| request.host.is_none())) {
-        (Some(slug), _) => (worktree::path(&home.info.root, slug), Some(slug.clone())),
+        (Some(slug), _) => (worktree::link(&home.info.root, slug), Some(slug.clone())),
         (None, Some(parent)) => (parent.checkout, parent.worktree),
         (None, None) => (home.info.checkout.clone(), None),
     };
@@ -133,7 +133,7 @@ pub fn spawn(team: &Team, from: &str, request: &Spawn) -> Result<Id> {
         team.store.write(|| task.iter().try_for_each(|task| team.store.remove_task(task)))?;
         forget(team, &spec.name)?;
         if let Some(slug) = request.worktree.as_ref().filter(|_| made) {
-            trees::open(&team.home.info.checkout)?.remove(slug, false).ok();
+            trees::run(&team.home.info.checkout, from, &Op::Remove { slug: slug.clone(), force: false }).ok();
         }
     }
     started

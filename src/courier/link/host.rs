@@ -60,7 +60,7 @@ fn open(team: &Team, spec: Spec, transient: bool) -> Result<()> {
     }
     spec.worktree.iter().try_for_each(|slug| worktree::check_slug(slug))?;
     let checkout =
-        spec.worktree.as_ref().map_or_else(|| info.checkout.clone(), |slug| worktree::path(&info.root, slug));
+        spec.worktree.as_ref().map_or_else(|| info.checkout.clone(), |slug| worktree::link(&info.root, slug));
     let spec = Spec { checkout, host: None, joined: None, ..spec };
     let opened = launch::enrol(team, &spec, &config.program(&spec.agent)?, transient)
         .and_then(|()| trees::leave_setup_to(team, &spec))

@@ -2,6 +2,7 @@
 //! it has changed, and only so much of it.
 
 use super::frame::{self, Frames};
+use crate::git::Checkout;
 use crate::kinds::hook::Event;
 use crate::store::agents::Agent;
 use crate::store::claims::Claim;
@@ -61,7 +62,7 @@ impl Team {
 
     fn in_room(&self, name: &str, path: &Path) -> Result<PathBuf> {
         let (checkout, path) = (self.checkout_of(name)?, files::resolve(&std::env::current_dir()?, path));
-        let ours = path.starts_with(&checkout) || path.starts_with(&self.home.info.root);
+        let ours = path.starts_with(&checkout) || Checkout::of(&path).root.starts_with(&self.home.info.root);
         ensure!(ours, "{} is outside your checkout; name a path under {}", path.display(), checkout.display());
         Ok(path)
     }

@@ -1,0 +1,75 @@
+//! The branch that a worktree merges into, which may have been renamed or deleted since.
+
+use super::journal::Lock;
+use super::{Repo, Tree, own_branch, short};
+use anyhow::{Result, bail};
+
+/// A branch and its commit.
+pub(super) struct Base {
+    /// A full ref.
+    pub branch: String,
+    pub tip: String,
+}
+
+impl Repo {
+    pub(super) fn branch_named(&self, branch: &str) -> Result<Option<Base>> {
+        Ok(self.git.commit_id(branch)?.map(|tip| Base { branch: branch.into(), tip }))
+    }
+
+    /// The branch that the tree came from, under whatever name it has now. If that is gone, it is the one that is
+    /// checked out, but only if that has all that the tree started from: a merge must bring only the tree's own work.
+    pub(super) fn base_of(&self, tree: &Tree) -> Result<Option<Base>> {
+        if let Some(base) = self.branch_named(&tree.base)? {
+            return Ok(Some(base));
+        }
+        if let Some(renamed) = self.renamed_from(&tree.base)? {
+            return self.branch_named(&renamed);
+        }
+        let Some(current) = self.git.branch()?.map(|branch| self.branch_named(&branch)).transpose()?.flatten() else {
+            return Ok(None);
+        };
+        let borrowed = tree.synced_to.as_ref().unwrap_or(&tree.start);
+        Ok(self.git.is_ancestor(borrowed, &current.tip).unwrap_or(false).then_some(current))
+    }
+
+    pub(super) fn required_base(&self, tree: &Tree) -> Result<Base> {
+        let Tree { slug, base, .. } = tree;
+        match self.base_of(tree)? {
+            Some(found) => Ok(found),
+            None if base.is_empty() => {
+                bail!("{slug} came from no branch; run `orca-worktree merge {slug} --into BRANCH`")
+            }
+            None => bail!(
+                "{slug} came from {}, which is gone, and may hold its commits; run `orca-worktree merge {slug} --into BRANCH`",
+                short(base)
+            ),
+        }
+    }
+
+    /// What the tree's work is measured against: its base, or with none, the commit that it started from.
+    pub(super) fn base_or_start(&self, tree: &Tree) -> Result<Base> {
+        Ok(self.base_of(tree)?.unwrap_or_else(|| Base { branch: tree.base.clone(), tip: tree.start.clone() }))
+    }
+
+    /// A rename leaves a line in the branch's reflog, which git never translates. So does a copy of that
+    /// branch, and then there is no telling which is meant.
+    fn renamed_from(&self, former: &str) -> Result<Option<String>> {
+        let search = format!("--grep-reflog=Branch: renamed {former} to ");
+        let options =
+            ["--walk-reflogs", "--branches", "--no-show-signature", "--fixed-strings", "--format=%gD", &search];
+        let entries = self.git.run(&[&["log"], &options[..]].concat())?;
+        let mut branches: Vec<&str> = entries.lines().filter_map(|entry| Some(entry.rsplit_once("@{")?.0)).collect();
+        branches.sort_unstable();
+        branches.dedup();
+        Ok(match branches[..] {
+            [only] => Some(format!("refs/heads/{}", short(only))),
+            _ => None,
+        })
+    }
+
+    /// The trees that came from a merged tree's branch belong to that tree's base from now on.
+    pub(super) fn pass_on_base(&self, _: &Lock, merged: &Tree, base: &Base) -> Result<()> {
+        let children = self.trees().into_iter().filter(|tree| tree.base == own_branch(&merged.slug));
+        children.map(|child| Tree { base: base.branch.clone(), ..child }).try_for_each(|child| child.write_record())
+    }
+}
