@@ -41,7 +41,7 @@ pub fn role(info: &Info, spec: &Spec) -> String {
         (Role::Peer, ..) => String::new(),
         (Role::Lead, _, true) => "Workers edit in their own git worktrees. After each report run `orca-worktree merge SLUG`, which also commits their work.".into(),
         (Role::Lead, _, false) => "Workers share your checkout: give them separate files, and do the committing yourself. `orca spawn --worktree SLUG` isolates one.".into(),
-        (Role::Worker, Some(slug), _) => format!("You have your own git worktree, {slug}. Edit only there. You need not commit: your lead's merge does."),
+        (Role::Worker, Some(slug), _) => format!("You have your own git worktree, {slug}. Edit only there, and run servers on $ORCA_PORT. You need not commit: your lead's merge does."),
         (Role::Worker, None, _) => "You share this checkout with others. Edit only your task's files, and leave committing, stashing and branches to your lead.".into(),
     };
     let workflow = info

@@ -38,7 +38,8 @@ def test_a_running_worker_is_sent_into_a_new_tree_with_no_dialog(real, kind):
     real.start("fake", kind)
     tree = real.say("worktree", "create", "job", by="lead").strip()
     sandboxed = kind in ("claude", "codex")
-    by_shell = [sh(f"cd {tree} && touch by-shell"), sh(f"touch {real.home}/escaped")] * sandboxed
+    # Claude Code would ask before it ran the second.
+    by_shell = [sh(f"cd {tree} && touch by-shell")] * sandboxed + [sh("touch $HOME/escaped")] * (kind == "codex")
     real.model.on("JOB", write(kind, f"{tree}/file"), *by_shell, sh("orca done REPORTED"))
     real.wait_task(real.orca("task", "add", "--to", "worker-1", f"JOB: work in {tree}", by="lead")["id"], "done")
     real.say("worktree", "merge", "job", by="lead")
