@@ -10,7 +10,7 @@ pub use checkout::{Checkout, Enclosing, WORKTREES, branch_in, git_dir, here};
 pub use merging::Conflict;
 
 use crate::sys::process;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -102,8 +102,7 @@ impl Git {
 
     /// Runs a command that reads paths, if there are any.
     pub fn feed_paths<'a>(&self, args: &[&str], paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<u8>> {
-        let input =
-            paths.into_iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]).collect::<Vec<_>>().concat();
+        let input = nul_separated(paths);
         if input.is_empty() { Ok(vec![]) } else { self.bytes(&[args, &["-z", "--stdin"]].concat(), &input) }
     }
 
@@ -145,7 +144,10 @@ impl Git {
 
     /// A file in a commit or tree, as it is stored.
     pub fn blob(&self, tree: &str, file: &Path) -> Result<Vec<u8>> {
-        self.bytes(&["cat-file", "blob", &format!("{tree}:{}", file.display())], b"")
+        let name = [tree.as_bytes(), b":", file.as_os_str().as_bytes(), b"\0"].concat();
+        let output = self.bytes(&["cat-file", "--batch=%(objecttype)", "-z"], &name)?;
+        let content = output.strip_prefix(b"blob\n").and_then(|rest| rest.strip_suffix(b"\n"));
+        content.map(Vec::from).with_context(|| format!("{tree} has no file {}", file.display()))
     }
 }
 
@@ -156,4 +158,8 @@ pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 pub fn path_from(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
+}
+
+pub fn nul_separated<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path.as_os_str().as_bytes(), b"\0"]).collect::<Vec<_>>().concat()
 }

@@ -3,7 +3,7 @@
 use super::by_products::is_litter;
 use super::{Tree, names, submodules};
 use crate::git::Git;
-use crate::git::listing::{OnDisk, StatusEntry};
+use crate::git::listing::{IndexEntry, OnDisk, StatusEntry};
 use anyhow::{Result, bail, ensure};
 use std::cell::LazyCell;
 use std::os::unix::ffi::OsStrExt;
@@ -65,8 +65,19 @@ pub fn is_folder(path: &Path) -> bool {
     path.as_os_str().as_bytes().ends_with(b"/")
 }
 
-pub fn has_markers(content: &[u8]) -> bool {
-    content.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"<<<<<<<"))
+/// Whether a file in `tree` has a conflict marker that it has in none of the `sides`. It is read as git stores it,
+/// since on disk it may be in another encoding.
+pub fn has_markers(git: &Git, tree: &str, sides: &[&str], file: &Path) -> bool {
+    let markers = |tree: &str| {
+        let content = git.blob(tree, file).unwrap_or_default();
+        content
+            .split(|&byte| byte == b'\n')
+            .filter(|line| line.starts_with(b"<<<<<<<"))
+            .map(Vec::from)
+            .collect::<Vec<_>>()
+    };
+    let own: Vec<Vec<u8>> = sides.iter().flat_map(|side| markers(side)).collect();
+    markers(tree).iter().any(|marker| !own.contains(marker))
 }
 
 /// For commits that are orca's own and never reach a branch.
@@ -93,6 +104,13 @@ impl Tree {
                 OnDisk::Ignored => Cause::NeverCommitted,
                 OnDisk::Untracked if self.copied.contains(&entry.path) => Cause::NeverCommitted,
                 OnDisk::Untracked if is_litter(&self.path, &entry.path) => Cause::ByProduct,
+                // A submodule that a merge has taken out of the project.
+                OnDisk::Untracked
+                    if is_folder(&entry.path)
+                        && submodules::is_untouched(&self.path.join(&entry.path), &self.admin, with_ignored)? =>
+                {
+                    Cause::ByProduct
+                }
                 // A submodule's commit is not in its folder's fingerprint.
                 OnDisk::Modified if self.path.join(&entry.path).join(".git").exists() => {
                     if submodules::lags(&git, &entry.path, &self.start)? { Cause::None } else { Cause::Work }
@@ -113,9 +131,9 @@ impl Tree {
     }
 
     /// Tracked files that git has been told not to look at, whose edits no status shows.
-    pub(super) fn unwatched(&self) -> Result<Vec<PathBuf>> {
+    pub(super) fn unwatched(&self) -> Result<Vec<IndexEntry>> {
         let flagged = self.git().index()?.into_iter().filter(|entry| entry.is_skipped || entry.is_assumed_unchanged);
-        Ok(flagged.map(|entry| entry.path).filter(|path| self.path.join(path).is_file()).collect())
+        Ok(flagged.filter(|entry| self.path.join(&entry.path).is_file()).collect())
     }
 
     pub(super) fn unmerged(&self) -> Result<Vec<PathBuf>> {
@@ -145,15 +163,14 @@ impl Tree {
             Some(Err(conflict)) => conflict.files(),
             _ => self.unmerged()?,
         };
-        unresolved.retain(|file| {
-            self.mode_of(file).is_some() && std::fs::read(self.path.join(file)).is_ok_and(|bytes| has_markers(&bytes))
-        });
+        let parents: Vec<&str> = [Some(&head), merging.as_ref()].into_iter().flatten().map(String::as_str).collect();
+        let files = self.snapshot(&git, &changes.unstaged)?;
+        unresolved.retain(|file| has_markers(&git, &files, &parents, file));
         ensure!(
             unresolved.is_empty(),
             "{slug} still has conflict markers in {}; resolve them, then merge again",
             names(&unresolved)
         );
-        let parents: Vec<&str> = [Some(&head), merging.as_ref()].into_iter().flatten().map(String::as_str).collect();
-        git.commit_tree(&self.snapshot(&git, &changes.unstaged)?, &parents, &format!("Commit the work in {slug}"))
+        git.commit_tree(&files, &parents, &format!("Commit the work in {slug}"))
     }
 }

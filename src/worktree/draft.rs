@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 /// In a draft's folder: held by whoever is building it.
 const BUSY: &str = "lock";
@@ -197,7 +198,12 @@ impl Draft {
             checked_out.and(copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         })?;
         self.filled = Some(wanted);
-        Ok(())
+        self.confirm_index()
+    }
+
+    /// git reads every file again that was written in the same second as the index. But nobody can have changed one here.
+    fn confirm_index(&self) -> Result<()> {
+        Ok(File::open(self.admin.join("index"))?.set_modified(SystemTime::now())?)
     }
 
     fn check_out(&self, wanted: &Filling, earlier: Option<&Filling>) -> Result<()> {
@@ -211,7 +217,9 @@ impl Draft {
                     .git()
                     .differences(&earlier.commit, &wanted.commit)
                     .is_ok_and(|changes| !changes_attributes(changes));
-            if !is_reusable {
+            if is_reusable {
+                self.confirm_index()?;
+            } else {
                 folders::rename(&self.files, &self.dir.join("stale"))?;
                 std::fs::create_dir(&self.files)?;
                 self.link_to_git(&self.admin)?;

@@ -11,6 +11,10 @@ const LFS: &str = "lfs";
 /// The specification keeps a pointer under this size.
 const POINTERS_ONLY: &str = "--filter=blob:limit=1024";
 
+pub(super) fn is_pointer(content: &[u8]) -> bool {
+    content.starts_with(b"version https://git-lfs.")
+}
+
 /// An object never changes, so unlike other files it may be shared by a hard link.
 fn share(object: &Path, target: &Path) -> Result<()> {
     if let Some(folder) = target.parent().filter(|_| object.exists() && !target.exists()) {

@@ -4,7 +4,7 @@ use super::base::Base;
 use super::changes::{Changes, has_markers};
 use super::journal::Lock;
 use super::update::{Goal, Prepared, Target};
-use super::{Repo, Tree, names, short, submodules};
+use super::{Repo, Tree, lfs, names, short, submodules};
 use crate::git::{Conflict, Git, git_dir};
 use crate::sys::{folders, text};
 use anyhow::{Context, Result, bail, ensure};
@@ -184,7 +184,9 @@ impl Repo {
             );
         }
         let mut unmarked = conflict.files();
-        unmarked.retain(|file| !self.git.blob(&conflict.tree, file).is_ok_and(|content| has_markers(&content)));
+        let is_in_lfs =
+            |file: &Path| self.git.blob(&conflict.tree, file).is_ok_and(|content| lfs::is_pointer(&content));
+        unmarked.retain(|file| !has_markers(&self.git, &conflict.tree, &[&head, &base.tip], file) || is_in_lfs(file));
         ensure!(
             unmarked.is_empty(),
             "the conflict in {} cannot be marked (a binary file, or one side deleted it); make the worktree's copy match {name}'s, then sync again",

@@ -9,6 +9,7 @@ use super::saved::{self, Contents};
 use super::tree::Stage;
 use super::{Repo, Tree, kept, names, own_branch, ports, scripts, short, submodules};
 use crate::git::git_dir;
+use crate::git::listing::IndexEntry;
 use crate::sys::{files, folders, text};
 use anyhow::{Result, bail, ensure};
 use rayon::prelude::*;
@@ -16,13 +17,15 @@ use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+const AUTOSTASHES: [&str; 3] = ["rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH"];
+
 /// What is on disk in a worktree beyond its commits.
 #[derive(Default)]
 struct Belongings {
     /// Uncommitted work.
     work: Vec<PathBuf>,
     /// Tracked files that may hold edits which no status shows.
-    unwatched: Vec<PathBuf>,
+    unwatched: Vec<IndexEntry>,
     /// Ignored files and folders that cannot be made again, and their size.
     keep: Vec<PathBuf>,
     kept_bytes: u64,
@@ -176,7 +179,8 @@ impl Repo {
             let contents = Contents {
                 head,
                 tip: tip.as_ref().unwrap_or(head),
-                files: &[&work[..], unwatched].concat(),
+                work,
+                unwatched,
                 kept: keep,
                 has_unmerged_work: proofs.contains(&None) || !work.is_empty(),
             };
@@ -189,6 +193,17 @@ impl Repo {
         }
         if !keep.is_empty() {
             said += &format!(", with {} of ignored files: {}", text::bytes(*kept_bytes), names(keep));
+        }
+        // Edits that a rebase or merge has put by are known only to the tree's git folder.
+        for stash in AUTOSTASHES.iter().filter_map(|name| files::read_small(&tree.admin.join(name))) {
+            lock.held(&self.git).run(&[
+                "stash",
+                "store",
+                "--message",
+                &format!("autostash of {slug}"),
+                stash.trim_end(),
+            ])?;
+            said += "; its autostash is in `git stash list`";
         }
         if !proofs.contains(&None) {
             self.pass_on_base(lock, tree, base)?;

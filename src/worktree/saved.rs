@@ -5,7 +5,9 @@
 
 use super::changes::anonymous;
 use super::{Repo, Tree, Wanted, check_slug, names, own_branch};
-use crate::sys::{files, text};
+use crate::git::listing::IndexEntry;
+use crate::git::path_from;
+use crate::sys::{files, folders, text};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,6 +33,10 @@ struct Manifest {
 
     /// Of those files together.
     bytes: u64,
+    links: Vec<PathBuf>,
+    /// The files that git was told not to watch, in either way.
+    skipped: Vec<PathBuf>,
+    assumed_unchanged: Vec<PathBuf>,
     has_unmerged_work: Option<bool>,
     /// From the tree's record.
     id: Option<String>,
@@ -69,8 +75,9 @@ pub(super) struct Contents<'a> {
     pub head: &'a str,
     /// Of the tree's own branch.
     pub tip: &'a str,
-    /// Saved byte for byte.
-    pub files: &'a [PathBuf],
+    /// These two are saved byte for byte.
+    pub work: &'a [PathBuf],
+    pub unwatched: &'a [IndexEntry],
     pub kept: &'a [PathBuf],
     pub has_unmerged_work: bool,
 }
@@ -130,17 +137,22 @@ impl Repo {
     /// Makes a save's commit, on no ref yet.
     pub(super) fn commit_save(&self, tree: &Tree, contents: &Contents) -> Result<String> {
         let (git, &Contents { head, tip, .. }) = (anonymous(self.git.clone()), contents);
+        let flagged = |is: fn(&IndexEntry) -> bool| {
+            contents.unwatched.iter().filter(move |entry| is(entry)).map(|entry| &entry.path)
+        };
+        let exact: Vec<PathBuf> = contents.work.iter().chain(flagged(|_| true)).cloned().collect();
         let committed = format!("{head}^{{tree}}");
         let (mut files, mut index, mut branch, mut merging) =
             (committed.clone(), committed, Some(own_branch(&tree.slug)), None);
         if tree.is_present() {
-            files = tree.exact_snapshot(contents.files)?;
+            files = tree.exact_snapshot(&exact)?;
             // An index with conflicts in it has no tree; the marked files are saved all the same.
             if tree.unmerged()?.is_empty() {
                 index = tree.snapshot(&tree.git(), &[])?;
             }
             (branch, merging) = (tree.git().branch()?, tree.git().commit_id("MERGE_HEAD")?);
         }
+        let utf8 = |path: &PathBuf| path.to_str().map(PathBuf::from);
         let size = |path: &PathBuf| tree.path.join(path).symlink_metadata().map_or(0, |meta| meta.len());
         let manifest = Manifest {
             base: tree.base.clone(),
@@ -149,12 +161,11 @@ impl Repo {
             branch,
             index: git.commit_tree(&index, &[head], "index")?,
             merging,
-            modes: contents
-                .files
-                .iter()
-                .filter_map(|path| Some((path.to_str()?.into(), tree.mode_of(path)?)))
-                .collect(),
-            bytes: contents.files.iter().map(size).sum(),
+            modes: exact.iter().filter_map(|path| Some((path.to_str()?.into(), tree.mode_of(path)?))).collect(),
+            bytes: exact.iter().map(size).sum(),
+            links: exact.iter().filter(|path| tree.path.join(path).is_symlink()).filter_map(utf8).collect(),
+            skipped: flagged(|entry| entry.is_skipped).filter_map(utf8).collect(),
+            assumed_unchanged: flagged(|entry| entry.is_assumed_unchanged).filter_map(utf8).collect(),
             has_unmerged_work: Some(contents.has_unmerged_work),
             id: Some(tree.id.clone()),
             port: tree.port,
@@ -226,13 +237,29 @@ impl Repo {
 fn put_back(tree: &Tree, saved: &str, manifest: &Manifest) -> Result<()> {
     let git = tree.git();
     if manifest.head != manifest.tip || manifest.branch != Some(own_branch(&tree.slug)) {
-        git.run(&["update-ref", "--no-deref", "HEAD", &manifest.head])?;
+        // It goes back to another branch only if that has not moved, and is not checked out elsewhere.
+        let state = |branch: &str| git.run(&["for-each-ref", "--format=%(objectname)%(worktreepath)", branch]);
+        match manifest.branch.as_ref().filter(|branch| state(branch).is_ok_and(|state| state == manifest.head)) {
+            Some(branch) => git.run(&["symbolic-ref", "HEAD", branch])?,
+            None => git.run(&["update-ref", "--no-deref", "HEAD", &manifest.head])?,
+        };
     }
     git.run(&["read-tree", "--reset", "-u", saved])?;
     tree.make_exact(saved, &manifest.modes.iter().map(|(name, _)| name.into()).collect::<Vec<_>>())?;
     for (name, mode) in &manifest.modes {
         std::fs::set_permissions(tree.path.join(name), PermissionsExt::from_mode(*mode))?;
     }
+    // A sparse checkout leaves these out.
+    for link in manifest
+        .links
+        .iter()
+        .filter(|link| !folders::exists(&tree.path.join(link)) && !folders::is_behind_link(&tree.path, link))
+    {
+        tree.path.join(link).parent().map(std::fs::create_dir_all).transpose()?;
+        std::os::unix::fs::symlink(path_from(&git.blob(saved, link)?), tree.path.join(link))?;
+    }
     git.run(&["read-tree", "--reset", &manifest.index])?;
+    git.feed_paths(&["update-index", "--skip-worktree"], &manifest.skipped)?;
+    git.feed_paths(&["update-index", "--assume-unchanged"], &manifest.assumed_unchanged)?;
     manifest.merging.iter().try_for_each(|other| files::write(&tree.admin.join("MERGE_HEAD"), format!("{other}\n")))
 }

@@ -14,22 +14,24 @@ fn checked_out(git: &Git) -> Result<Vec<PathBuf>> {
 }
 
 /// The first submodule with uncommitted files, counting ignored ones if `ignored_too`.
-/// One whose git folder is not under `admin` has a config that an agent may have written, so git is
-/// never run in it, and it counts as edited.
 pub fn edited(git: &Git, admin: &Path, ignored_too: bool) -> Result<Option<PathBuf>> {
     for path in checked_out(git)? {
-        let inner = git.dir.join(&path);
-        let own = git_dir(&inner).unwrap_or_default();
-        let git = Git::pinned(&inner, &own);
-        let untouched = folders::within(admin, &own).is_some()
-            && Changes::of(&git)?.all.is_empty()
-            && (!ignored_too || git.ignored()?.iter().all(|ignored| is_litter(&inner, ignored.components().as_path())))
-            && edited(&git, admin, ignored_too)?.is_none();
-        if !untouched {
+        if !is_untouched(&git.dir.join(&path), admin, ignored_too)? {
             return Ok(Some(path));
         }
     }
     Ok(None)
+}
+
+/// A repository whose git folder is not under `admin` has a config that an agent may have written, so git is
+/// never run in it, and it counts as edited.
+pub fn is_untouched(folder: &Path, admin: &Path, ignored_too: bool) -> Result<bool> {
+    let own = git_dir(folder).unwrap_or_default();
+    let git = Git::pinned(folder, &own);
+    Ok(folders::within(&admin.join("modules"), &own).is_some()
+        && Changes::of(&git)?.all.is_empty()
+        && (!ignored_too || git.ignored()?.iter().all(|ignored| is_litter(folder, ignored.components().as_path())))
+        && edited(&git, admin, ignored_too)?.is_none())
 }
 
 /// A submodule and its git folder name each other by relative paths, which break when only the repository moves.
@@ -58,6 +60,12 @@ pub fn lags(git: &Git, path: &Path, start: &str) -> Result<bool> {
     let Some(at) = Git::pinned(&inner, &own).ask(&["rev-parse", "--quiet", "--verify", "HEAD"])? else {
         return Ok(false);
     };
+    // One that has been at the branch's commit was rolled back on purpose.
+    let recorded = git.ask(&["rev-parse", "--quiet", "--verify", &format!("HEAD:{}", path.display())])?;
+    let visited = Git::pinned(&inner, &own).run(&["rev-list", "--walk-reflogs", "HEAD", "--"])?;
+    if visited.lines().any(|commit| Some(commit) == recorded.as_deref()) {
+        return Ok(false);
+    }
     let search = [
         "log",
         "-1",

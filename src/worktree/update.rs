@@ -7,7 +7,7 @@ use super::fingerprint::Fingerprint;
 use super::journal::{Lock, Plan};
 use super::{Repo, names};
 use crate::git::listing::Difference;
-use crate::git::{Conflict, Git};
+use crate::git::{Conflict, Git, fields, nul_separated, path_from};
 use crate::sys::signals::{self, Postponed};
 use crate::sys::{clock, files, folders, text};
 use anyhow::{Context, Result, bail, ensure};
@@ -181,9 +181,9 @@ impl Repo {
         ensure!(now_on == *reference, "another branch has just been checked out there; try again");
         match goal {
             Goal::Adopt(commit) => drop(update.git().run(&["read-tree", "--reset", commit])?),
-            Goal::FastForward(commit) => update.stage(target, commit)?,
+            Goal::FastForward(commit) => update.stage(target, commit, &[])?,
             Goal::Conflicted(other, conflict) => {
-                update.stage(target, &conflict.tree)?;
+                update.stage(target, &conflict.tree, &conflict.files())?;
                 update.git().feed(&["update-index", "-z", "--index-info"], &conflict.index_info())?;
                 files::write(&update.scratch.join("MERGE_HEAD"), format!("{other}\n"))?;
             }
@@ -208,8 +208,9 @@ impl Update {
         Git::pinned(&self.folder, &self.git_dir).with("GIT_INDEX_FILE", self.scratch.join("index"))
     }
 
-    /// Brings the new index to `to`, and writes the files that change.
-    fn stage(&mut self, target: &Target, to: &str) -> Result<()> {
+    /// Brings the new index to `to`, and writes the files that change. Those in `conflicts` are written even
+    /// where a sparse checkout would leave them out.
+    fn stage(&mut self, target: &Target, to: &str, conflicts: &[PathBuf]) -> Result<()> {
         let git = self.git();
         ensure!(
             !self.git_dir.join("MERGE_HEAD").exists(),
@@ -248,7 +249,8 @@ impl Update {
         }
         git.output(&["update-index", "-q", "--ignore-submodules", "--refresh"], b"")?;
         git.run(&["read-tree", "-m", &target.at, to])?;
-        self.write_files(&changes)
+        self.skip_what_is_outside_the_cone(&changes)?;
+        self.write_files(&changes, conflicts)
     }
 
     /// Once the update is decided, a rename must not fail.
@@ -294,10 +296,29 @@ impl Update {
         bail!("it would overwrite the {} {}", if is_ignored { "ignored" } else { "untracked" }, names(&obstacles))
     }
 
-    fn write_files(&self, changes: &[Difference]) -> Result<()> {
+    /// `git sparse-checkout reapply` would delete ignored files. Before 2.41 git cannot be asked, and new files are all written.
+    fn skip_what_is_outside_the_cone(&self, changes: &[Difference]) -> Result<()> {
+        if self.git().ask(&["config", "--bool", "core.sparseCheckout"])?.as_deref() != Some("true") {
+            return Ok(());
+        }
+        let added: Vec<&PathBuf> =
+            changes.iter().filter(|change| change.before.is_none()).map(|change| &change.path).collect();
+        let Ok(inside) =
+            self.git().bytes(&["sparse-checkout", "check-rules", "-z"], &nul_separated(added.iter().copied()))
+        else {
+            return Ok(());
+        };
+        let inside: HashSet<PathBuf> = fields(&inside).map(path_from).collect();
+        self.git()
+            .feed_paths(&["update-index", "--skip-worktree"], added.into_iter().filter(|path| !inside.contains(*path)))
+            .map(drop)
+    }
+
+    fn write_files(&self, changes: &[Difference], conflicts: &[PathBuf]) -> Result<()> {
         let mut git = self.git();
-        let skipped: HashSet<PathBuf> =
+        let mut skipped: HashSet<PathBuf> =
             git.index()?.into_iter().filter(|entry| entry.is_skipped).map(|entry| entry.path).collect();
+        conflicts.iter().for_each(|path| _ = skipped.remove(path));
         let is_wanted = |change: &&Difference| {
             change.after.is_some()
                 && (!skipped.contains(&change.path) || folders::exists(&self.folder.join(&change.path)))
@@ -402,11 +423,9 @@ impl Update {
             }
         }
         // Without this, each later status would read the new files again. A full disk may refuse it.
-        let git = lock.held(&self.git());
-        git.output(&["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"], b"").ok();
-        if self.git_dir.join("info/sparse-checkout").exists() {
-            git.output(&["sparse-checkout", "reapply"], b"").ok();
-        }
+        lock.held(&self.git())
+            .output(&["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"], b"")
+            .ok();
         if !holds_index(&self.git_dir) && folders::exists(&self.git_dir.join("index.lock")) {
             bail!("another git is at work in {}", self.folder.display());
         }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rig.trees import create, everything, rows, shell, tool
+from rig.trees import create, everything, rows, shell, state_of, tool
 
 
 def conflicting(w):
@@ -151,3 +151,89 @@ def test_checkouts_beside_a_bare_repository_share_its_worktrees(w, bare):
     w.run("cp", ".env", "work", cwd=tree)
     tool(w, "merge", "job", cwd=w.root / "p/other")
     assert (w.root / "p/main/work").read_text() == "secret"
+
+
+@pytest.fixture
+def sparse(w):
+    w.commit({"in/f": "1\n", "out/f": "1\n", ".gitignore": ".env\n"})
+    w.git("sparse-checkout", "set", "in")
+    return create(w)
+
+
+def test_a_merge_in_a_sparse_checkout_keeps_to_its_cone_and_spares_ignored_files(w, sparse):
+    secrets = [w.write(checkout / "out/.env", "mine") for checkout in (w.repo, sparse)]
+    shell(w, "echo 2 > in/f; echo new > out/new", sparse)
+    tool(w, "merge", "job")
+    assert all(secret.exists() for secret in secrets) and w.git("status", "--porcelain") == ""
+    git_can_be_asked = w.run("git", "sparse-checkout", "check-rules", ok=None).returncode == 0
+    assert w.git("show", "main:out/new") == "new" and (w.repo / "out/new").exists() != git_can_be_asked
+
+
+def test_a_conflict_outside_the_sparse_cone_is_marked_there(w, sparse):
+    w.write(sparse / "out/f", "theirs\n")
+    shell(w, "git sparse-checkout add out; echo ours > out/f; git commit -qam ours")
+    tool(w, "sync", "job")
+    assert "<<<<<<<" in (sparse / "out/f").read_text() and "conflict markers" in tool(w, "merge", "job", ok=1)
+
+
+def test_a_restored_tree_has_its_branch_its_links_and_its_hidden_edits_as_before(w, sparse):
+    shell(
+        w,
+        "git switch -qc own; mkdir far; ln -s x far/link; git update-index --assume-unchanged in/f; echo secret > in/f",
+        sparse,
+    )
+    before = state_of(w, sparse)
+    tool(w, "remove", "job", "--force")
+    tool(w, "restore", "job")
+    assert state_of(w, sparse) == before
+
+
+def test_a_rebases_autostash_outlives_its_tree(w):
+    w.commit({"other": "1\n"})
+    tree = conflicting(w)
+    shell(w, "git commit -qam theirs; echo precious > other; ! git rebase --autostash main", tree)
+    assert "git stash list" in tool(w, "remove", "job", "--force") and w.git("show", "stash:other") == "precious"
+
+
+MARKED = {
+    "in UTF-16": ("echo 'f text working-tree-encoding=UTF-16LE' > .gitattributes", "f", "iconv -t UTF-16LE"),
+    "with a marker of its own": ("true", "f", "sed '$a\\\n\\n\\n\\n<<<<<<< an example'"),
+    "with a name that is not UTF-8": ("true", "$(printf 'caf\\351')", "cat"),
+}
+
+
+@pytest.mark.parametrize("case", MARKED)
+def test_a_marked_file_is_merged_once_it_is_resolved_and_not_before(w, case):
+    setup, name, encode = MARKED[case]
+    write = f"write() {{ echo $1 | {encode} > {name}; }}; "
+    shell(w, f"{setup}; {write} write first; git add -A; git commit -qm first")
+    tree = create(w)
+    shell(w, f"{write} write ours; git commit -qam ours; cd {tree}; write theirs")
+    assert "are marked" in tool(w, "sync", "job") and "conflict markers" in tool(w, "merge", "job", ok=1)
+    shell(w, write + "write both", tree)
+    assert "merged" in tool(w, "merge", "job")
+
+
+def test_a_conflict_in_lfs_is_not_marked_in_its_pointer(w):
+    shell(w, "git lfs install; git lfs track a.bin; echo 1 > a.bin; git add -A; git commit -qm a")
+    file = w.write(create(w) / "a.bin", "theirs")
+    w.commit({"a.bin": "ours"})
+    assert "cannot be marked" in tool(w, "sync", "job", ok=1) and file.read_text() == "theirs"
+
+
+def test_a_submodule_that_the_base_dropped_is_not_work(w, with_submodule):
+    shell(w, "git rm -q lib; git commit -qm drop")
+    tool(w, "sync", "job")
+    assert "nothing that main lacks" in tool(w, "merge", "job") and "removed job" in tool(w, "remove", "job")
+
+
+def test_a_submodule_bump_that_its_worker_takes_back_is_not_merged(w, with_submodule):
+    old = w.git("rev-parse", "HEAD:lib")
+    w.commit({"v": "2"}, w.root / "lib")
+    shell(
+        w,
+        f"git -C lib pull -q origin main; git commit -qam bump; git -C lib checkout -q {old}; touch work",
+        with_submodule,
+    )
+    tool(w, "merge", "job")
+    assert w.git("rev-parse", "HEAD:lib") == old

@@ -191,7 +191,7 @@ class World:
         done = subprocess.run(
             [*self.prefix(cwd), *words] if self.prefix else words,
             input=stdin.encode(),
-            cwd=cwd if cwd.exists() else self.root,
+            cwd=cwd if os.path.exists(cwd) else self.root,
             env=self.env | (env or {}),
             capture_output=True,
             timeout=180,

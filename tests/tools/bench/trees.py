@@ -22,6 +22,7 @@ def project(w: World, tracked: int, dependencies: int) -> None:
         w.write(f"node_modules/p{n // 32}/lib{n // 8 % 4}/f{n}.js", "x" * int(rng.expovariate(1 / 9000)))
     w.write(".gitignore", "node_modules/\n")
     w.write(".worktreeinclude", "node_modules/\n")
+    w.git("config", "gc.auto", "0")
     w.git("add", ".")
     w.git("commit", "-qm", "Many files")
     w.git("gc", "-q")
