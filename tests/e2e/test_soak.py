@@ -97,11 +97,19 @@ def test_soak(w, at_once):
 
     done = []
     accepted = [mail for mails in at_once(SENDERS + 1, part) for mail in mails]
-    until(
-        lambda: not db.execute("SELECT count(*) FROM messages WHERE state != 'delivered'").fetchone()[0],
-        180,
-        "every queue to empty",
-    )
+
+    def drained():
+        # Three faults in a row on one agent's rings use them up. Orca then asks the person to type to it.
+        for agent in w.orca("who"):
+            if agent["reason"] == "unanswered":
+                w.tmux("send-keys", "-t", agent["pane"], "hello", "Enter")
+                prodded.append(agent["name"])
+                until(lambda name=agent["name"]: w.heard(name).count("hello") >= prodded.count(name))
+        return not db.execute("SELECT count(*) FROM messages WHERE state != 'delivered'").fetchone()[0]
+
+    prodded = []
+    until(drained, 180, "every queue to empty")
+    assert len(prodded) * 3 <= sum(faults.values())
 
     got = {name: [(int(s), int(n)) for s, n in re.findall(r"^m-(\d+)-(\d+)-$", w.heard(name), re.M)] for name in names}
     have = {name: set(mails) for name, mails in got.items()}
