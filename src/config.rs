@@ -15,6 +15,8 @@ use toml::Spanned;
 pub struct Config {
     pub lead: Option<Spanned<String>>,
     pub worker: Option<Spanned<String>>,
+    /// Kinds and profiles that a lead may start without asking, beside the team's own.
+    pub allow: Vec<Spanned<String>>,
     /// The lowest priority that counts as urgent.
     pub urgent: u8,
     pub max_depth: u8,
@@ -31,6 +33,7 @@ impl Default for Config {
         Self {
             lead: None,
             worker: None,
+            allow: vec![],
             urgent: 5,
             max_depth: 2,
             max_agents: 16,
@@ -79,13 +82,16 @@ pub fn path() -> PathBuf {
 
 impl Config {
     pub fn load() -> Result<Self> {
-        match std::fs::read_to_string(path()) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
-            read => read
-                .map_err(anyhow::Error::from)
-                .and_then(|text| Self::parse(&text))
-                .with_context(|| path().display().to_string()),
-        }
+        Self::read(&path()).map(|(config, _)| config)
+    }
+
+    /// With the text that it was read from. A missing file counts as an empty one.
+    pub fn read(path: &Path) -> Result<(Self, String)> {
+        let text = match std::fs::read_to_string(path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+            read => read.map_err(anyhow::Error::from),
+        };
+        text.and_then(|text| Ok((Self::parse(&text)?, text))).with_context(|| path.display().to_string())
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -118,7 +124,8 @@ impl Config {
         };
         let profiles = self.profiles.iter().filter_map(|(name, found)| Some((name, profile(name.get_ref(), found)?)));
         let screens = self.screens.keys().filter_map(|name| Some((name, unknown(name.get_ref())?)));
-        let defaults = self.lead.iter().chain(&self.worker).filter(|name| !self.knows(name.get_ref()));
+        let defaults =
+            self.lead.iter().chain(&self.worker).chain(&self.allow).filter(|name| !self.knows(name.get_ref()));
         profiles.chain(screens).chain(defaults.map(|name| (name, "is neither a kind nor a profile".into()))).next()
     }
 

@@ -4,20 +4,25 @@
 //!
 //! 1. [`cli`]: parses arguments and prints.
 //! 2. [`courier`] and [`bridge`]: act on panes.
-//! 3. [`team`], [`pane`] and [`worktree`]: the rules of each.
+//! 3. [`service`]: every use case, and who may ask for it. [`pane`] and [`worktree`] beside it.
 //! 4. [`store`], [`config`] and [`kinds`].
-//! 5. [`tmux`], [`git`], [`ssh`] and [`sys`]: the only places that start other programs.
+//! 5. [`core`]: the rules, without I/O, in the words of [`model`].
+//! 6. [`tmux`], [`git`], [`ssh`] and [`sys`]: the only places that start other programs.
+
+#![forbid(unsafe_code)]
 
 pub mod bridge;
 pub mod cli;
 pub mod config;
+pub mod core;
 pub mod courier;
 pub mod git;
 pub mod kinds;
+pub mod model;
 pub mod pane;
+pub mod service;
 pub mod ssh;
 pub mod store;
 pub mod sys;
-pub mod team;
 pub mod tmux;
 pub mod worktree;

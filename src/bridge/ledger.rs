@@ -1,7 +1,7 @@
 //! What bridge calls remember for each other: who has read a pane, and whose text is in its box.
 
 use crate::pane::Pane;
-use crate::sys::clock::{self, DAY, MINUTE, Ms, SECOND};
+use crate::sys::clock::{self, MINUTE, Ms, SECOND};
 use crate::sys::{files, text};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub const READ_LASTS: Ms = 5 * MINUTE;
 pub const HOLD_LASTS: Ms = 15 * SECOND;
-pub const FILES_LAST: Ms = DAY;
+pub const FILES_LAST: std::time::Duration = std::time::Duration::from_secs(24 * 60 * 60);
 
 /// Who calls. One caller may run several chains of commands at once, each under a shell of its own.
 pub struct Caller(pub String);

@@ -4,7 +4,8 @@
 pub mod ledger;
 
 use crate::config::Config;
-use crate::kinds::rules::{Input, Rules, State};
+use crate::kinds::rules::{Input, Rules};
+use crate::model::State;
 use crate::pane::foreground::{self, Foreground};
 use crate::pane::input::{self, Stroke};
 use crate::pane::unread::Unread;
@@ -105,7 +106,7 @@ impl Bridge<'_> {
                 )
             };
             if there(&self.pane) {
-                self.strike(Stroke::Erase(&left.line))?;
+                self.type_if_unmoved(Stroke::Erase(&left.line))?;
                 self.watch(|pane| !there(pane))?;
             }
         }
@@ -156,7 +157,7 @@ impl Bridge<'_> {
             if refusal.is_none() {
                 let before = self.pane.clone();
                 ledger.hold(&self.caller, line)?;
-                if self.strike(Stroke::Line { text: line, known: recipient.rules.is_some() })? {
+                if self.type_if_unmoved(Stroke::Line { text: line, known: recipient.rules.is_some() })? {
                     return Ok(Some(before));
                 }
                 ledger.entries.hold = None;
@@ -171,7 +172,7 @@ impl Bridge<'_> {
     /// Presses Enter on the line. False if it stays in the box.
     fn enter(&mut self, line: &str, rules: Option<&Rules>) -> Result<bool> {
         let entered = clock::poll(Duration::from_millis(300), || {
-            let entered = holds(&self.pane, line, rules) && self.strike(Stroke::Enter)?;
+            let entered = holds(&self.pane, line, rules) && self.type_if_unmoved(Stroke::Enter)?;
             if entered { Ok(Some(())) } else { self.look().map(|()| None) }
         })?;
         // A hold that stays lets the next caller erase the text, once it has lapsed.
@@ -252,8 +253,8 @@ impl Bridge<'_> {
         Ok(())
     }
 
-    fn strike(&mut self, stroke: Stroke) -> Result<bool> {
-        Ok(input::strike(self.tmux, &self.pane, stroke)?.map(|after| self.pane = after).is_some())
+    fn type_if_unmoved(&mut self, stroke: Stroke) -> Result<bool> {
+        Ok(input::type_if_unmoved(self.tmux, &self.pane, stroke)?.map(|after| self.pane = after).is_some())
     }
 
     fn watch(&mut self, done: impl Fn(&Pane) -> bool) -> Result<bool> {

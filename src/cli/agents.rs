@@ -1,121 +1,56 @@
 //! Commands on one agent.
 
+use super::caller::{Caller, person_only};
 use super::output;
 use crate::config::Config;
-use crate::courier::crew::panes;
-use crate::courier::link;
-use crate::kinds::rules::{Input, Reading, State};
+use crate::kinds::rules::{Input, Reading};
 use crate::kinds::screen::Screen;
+use crate::model::{Actor, Agent, AgentName, Delivery, State, Timestamp};
 use crate::pane::wait::{self, Glance};
-use crate::store::Id;
-use crate::store::agents::{Agent, Delivery, Role};
-use crate::store::messages::Reason;
-use crate::sys::clock::{self, Ms};
+use crate::service::agents::{Glimpse, Roster, Standing};
+use crate::service::crew::panes;
+use crate::service::mail::addresses;
+use crate::service::request::{Job, Query};
+use crate::service::tail::Tail;
+use crate::service::{Team, remote};
 use crate::sys::text;
-use crate::team::Team;
-use crate::team::caller::{Caller, person_only};
-use crate::team::home::Home;
-use crate::team::request::{Look, Request};
-use crate::team::tail::Tail;
 use crate::tmux::{self, Cmd, Tmux};
-use crate::{git, worktree};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
-use serde::Serialize;
 use std::path::Path;
 use std::time::Duration;
 use tmux_interface::{AttachSession, SelectPane, SelectWindow, SwitchClient};
 
-#[derive(Serialize)]
-pub struct Row {
-    pub name: String,
-    role: Role,
-    pub kind: String,
-    pub state: State,
-    pub closed: bool,
-    /// Why its mail waits.
-    pub reason: Option<Reason>,
-    pane: Option<String>,
-    pub task: Option<Id>,
-    lead: Option<String>,
-    pub branch: Option<String>,
-    pub worktree: Option<String>,
-    pub host: Option<String>,
-    pub since: Ms,
-    last_activity: Ms,
-}
-
-pub fn rows(team: &Team) -> Result<Vec<Row>> {
-    let tasks = team.store.live_tasks()?;
-    let shared = git::branch_in(&team.home.info.checkout);
-    let watched = team.home.is_running();
-    let row = |mut agent: Agent| {
-        if !watched && agent.is_alive() {
-            agent.state = State::Unknown;
-        }
-        let own = tasks.iter().filter(|task| task.is_for(&agent.name));
-        let task = own.min_by_key(|task| task.mail.is_none()).map(|task| task.id);
-        let branch = match &agent.worktree {
-            Some(slug) => git::branch_in(&worktree::link(&team.home.info.root, slug)),
-            None if agent.host.is_some() => None,
-            None if agent.checkout == team.home.info.checkout => shared.clone(),
-            None => git::branch_in(&agent.checkout),
-        };
-        let last_activity = agent.active_at();
-        let Agent { name, role, kind, state, closed, held: reason, pane, lead, worktree, host, since, .. } = agent;
-        Row {
-            name,
-            role,
-            kind,
+pub fn who(caller: &Caller, json: bool) -> Result<()> {
+    let (Roster { agents, fault, .. }, now) = (caller.ask(Query::Who)?, Timestamp::now());
+    fault.iter().for_each(|fault| output::note(&format!("this team has a fault: {fault}")));
+    output::list(json, &agents, ["NAME", "ROLE", "KIND", "STATE", "PANE", "TASK", "LEAD", "BRANCH", "ACTIVE"], |row| {
+        let text = |field: Option<&str>| field.unwrap_or_default().to_owned();
+        let state = if row.closed { "closed".into() } else { row.state.to_string() };
+        let pane = row.host.iter().map(|host| format!("{host}:")).collect::<String>() + &text(row.pane.as_deref());
+        let (task, active) =
+            (row.task.map(|id| id.to_string()).unwrap_or_default(), format!("{} ago", now - row.last_activity));
+        [
+            row.name.to_string(),
+            row.role.to_string(),
+            row.kind.clone(),
             state,
-            closed,
-            reason,
-            pane: pane.filter(|_| !closed),
+            pane,
             task,
-            lead,
-            branch,
-            worktree,
-            host,
-            since,
-            last_activity,
-        }
-    };
-    Ok(team.store.agents()?.into_iter().map(row).collect())
+            text(row.lead.as_deref()),
+            text(row.branch.as_deref()),
+            active,
+        ]
+    })
 }
 
-pub fn who(team: &Team, json: bool) -> Result<()> {
-    let now = clock::now();
-    output::list(
-        json,
-        &rows(team)?,
-        ["NAME", "ROLE", "KIND", "STATE", "PANE", "TASK", "LEAD", "BRANCH", "ACTIVE"],
-        |row| {
-            let text = |field: &Option<String>| field.clone().unwrap_or_default();
-            let state = if row.closed { "closed".into() } else { row.state.to_string() };
-            let pane = row.host.as_ref().map_or(text(&row.pane), |host| format!("{host}:{}", text(&row.pane)));
-            let (task, active) =
-                (row.task.map(|id| id.to_string()), format!("{} ago", clock::span(now - row.last_activity)));
-            [
-                row.name.clone(),
-                row.role.to_string(),
-                row.kind.clone(),
-                state,
-                pane,
-                text(&task),
-                text(&row.lead),
-                text(&row.branch),
-                active,
-            ]
-        },
-    )
+pub fn standing(caller: &Caller, name: &str) -> Result<Standing> {
+    caller.ask(Query::Agent { name: name.into() })
 }
 
 pub fn tail(caller: &Caller, name: &str, turns: usize, json: bool) -> Result<()> {
-    let agent = caller.team.resolve(&caller.name, name)?;
-    let tail: Tail = match agent.host.is_none() && agent.delivery == Delivery::Hooks {
-        true => caller.team.tail(&agent.name, turns)?,
-        false => caller.request(&Request::Tail { name: agent.name.clone(), turns })?,
-    };
+    let agent = standing(caller, name)?;
+    let tail: Tail = caller.ask(Job::Tail { name: agent.label, turns })?;
     if json {
         return output::json(&tail);
     }
@@ -130,38 +65,33 @@ pub fn tail(caller: &Caller, name: &str, turns: usize, json: bool) -> Result<()>
     ))
 }
 
-pub fn look(caller: &Caller, name: &str, lines: usize) -> Result<Look> {
-    caller.request(&Request::Look { name: name.into(), lines })
+pub fn look(caller: &Caller, agent: &Standing, lines: usize) -> Result<Glimpse> {
+    caller.ask(Job::Look { name: agent.label.clone(), lines })
 }
 
-/// An agent with mail on its way in is not idle.
 pub fn wait(caller: &Caller, name: &str, text: Option<&Regex>, timeout: Duration) -> Result<()> {
-    let name = caller.team.resolve(&caller.name, name)?.name;
-    ensure!(
-        name != caller.name || text.is_some(),
-        "{name} is you, and cannot go idle while it waits; end your turn instead"
-    );
+    let Standing { name, label, .. } = standing(caller, name)?;
+    let is_own = caller.actor().agent() == Some(&name);
+    ensure!(!is_own || text.is_some(), "{name} is you, and cannot go idle while it waits; end your turn instead");
     wait::until(&name, &format!("orca tail {name}"), text, timeout, || {
-        let agent = caller.team.store.agent(&name)?;
-        let expecting = agent.state == State::Idle
-            && matches!(agent.held, None | Some(Reason::Busy))
-            && caller.team.has_mail_for(&agent)?;
-        let state = Some(if expecting { State::Working } else { agent.state })
-            .filter(|&state| agent.delivery != Delivery::Blind || state == State::Exited);
+        let agent = standing(caller, &label)?;
+        let state = Some(agent.state).filter(|&state| agent.delivery != Delivery::Blind || state == State::Exited);
         let needs_screen = (text.is_some() || state.is_none()) && !agent.closed;
-        Ok(Glance { text: if needs_screen { look(caller, &name, 0)?.screen.text() } else { String::new() }, state })
+        Ok(Glance { text: if needs_screen { look(caller, &agent, 0)?.screen.text() } else { String::new() }, state })
     })
 }
 
 pub fn attach(caller: &Caller, name: &str) -> Result<()> {
     person_only("attach to a pane")?;
-    go_to(&caller.team.home, &caller.team.resolve(&caller.name, name)?.name)
+    let team = caller.team()?;
+    go_to(team, &addresses::resolve(&team.view(), &Actor::Person, name)?)
 }
 
 /// Shows the person an agent's pane. Inside tmux this never nests a local client.
-pub fn go_to(home: &Home, name: &str) -> Result<()> {
-    if let Some(host) = home.spec(name)?.host {
-        ensure!(link::attach(home, &host, name)?.status()?.success(), "cannot attach on {host}; run `orca doctor`");
+pub fn go_to(team: &Team, agent: &Agent) -> Result<()> {
+    let (home, name) = (&team.home, &agent.name);
+    if let Some(host) = &agent.host {
+        ensure!(remote::attach(home, host, name)?.status()?.success(), "cannot attach on {host}; run `orca doctor`");
         return Ok(());
     }
     let (tmux, pane) = (Tmux::at(&home.info.socket), panes::find(home, name)?.id);
@@ -184,26 +114,22 @@ pub fn go_to(home: &Home, name: &str) -> Result<()> {
 }
 
 pub fn close(caller: &Caller, name: &str) -> Result<()> {
-    let name = caller.team.resolve(&caller.name, name)?.name;
-    caller.request::<()>(&Request::Close { name: name.clone() })?;
-    caller.announce();
-    output::say(format!("closed {name}"))
+    output::say(format!("closed {}", caller.ask::<AgentName>(Job::Close { name: name.into() })?))
 }
 
 pub fn keep(caller: &Caller, name: &str) -> Result<()> {
-    let name = caller.team.resolve(&caller.name, name)?.name;
-    caller.request::<()>(&Request::Keep { name: name.clone() })?;
+    let name: AgentName = caller.ask(Job::Keep { name: name.into() })?;
     output::say(format!("{name} stays open until `orca close {name}`"))
 }
 
 pub fn explain(caller: &Caller, name: &str, save: Option<&Path>, json: bool) -> Result<()> {
-    let agent = caller.team.resolve(&caller.name, name)?;
-    let (screen, config) = (look(caller, &agent.name, 0)?.screen, Config::load()?);
+    let agent = standing(caller, name)?;
+    let (screen, config) = (look(caller, &agent, 0)?.screen, Config::load()?);
     if let Some(file) = save {
         screen.save(&std::path::absolute(file)?)?;
     }
-    let reading = match config.rules(&config.program(&caller.team.home.spec(&agent.name)?.agent)?) {
-        Some(rules) if agent.is_alive() => rules.read(&screen),
+    let reading = match config.rules(&config.program(&agent.program)?) {
+        Some(rules) if agent.state != State::Exited => rules.read(&screen),
         _ => Reading { state: agent.state, input: Input::Empty, ..Reading::default() },
     };
     print_reading(&reading, json)

@@ -1,7 +1,7 @@
 //! The arguments of `orca`.
 
 use super::text::Text;
-use crate::store::Id;
+use crate::model::Id;
 use crate::worktree::Op;
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
@@ -374,6 +374,7 @@ pub enum SkillsCommand {
 fn id(text: &str) -> Result<Id, String> {
     text.trim_start_matches('#')
         .parse()
+        .map(Id)
         .map_err(|_| "an id is a number, as `orca log` and `orca task list` show".into())
 }
 

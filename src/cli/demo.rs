@@ -1,7 +1,7 @@
 //! `orca demo`: scripted agents on the real panes, store and courier, in a folder that is thrown away.
 
 use super::output;
-use crate::courier::crew::launch;
+use crate::service::crew::launch;
 use crate::sys::{clock, process};
 use anyhow::{Context, Result};
 use std::process::Command;

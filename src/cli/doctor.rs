@@ -2,13 +2,11 @@
 
 use super::{installed, output};
 use crate::config::{self, Config};
-use crate::courier::crew::panes;
-use crate::courier::link;
 use crate::git::Git;
-use crate::store::agents::Delivery;
-use crate::sys::{clock, process, text};
-use crate::team::Team;
-use crate::team::home::Home;
+use crate::service::crew::{binaries, panes};
+use crate::service::home::Home;
+use crate::service::{Team, health, needs, remote};
+use crate::sys::{process, text};
 use crate::{kinds, tmux};
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -56,9 +54,8 @@ pub fn run(json: bool) -> Result<()> {
         }
         version => report.check("git", version),
     }
-    let missing = ["orca", "tmux-bridge", "orca-worktree"]
-        .into_iter()
-        .find(|name| process::orca().is_ok_and(|orca| !orca.with_file_name(name).exists()));
+    let missing =
+        binaries::NAMES.into_iter().find(|name| process::orca().is_ok_and(|orca| !orca.with_file_name(name).exists()));
     report.check(
         "binaries",
         missing.map_or(process::orca().map(|orca| orca.display().to_string()), |name| {
@@ -106,7 +103,7 @@ pub fn run(json: bool) -> Result<()> {
         }
     }
     for name in config.host_names() {
-        report.check(&format!("host {name}"), link::check(&config, name));
+        report.check(&format!("host {name}"), remote::check(&config, name));
     }
     for home in Home::all() {
         report.check(&format!("team {}", home.name), team(&home));
@@ -123,27 +120,16 @@ fn team(home: &Home) -> Result<String> {
     if !panes::list(home)?.values().any(|pane| pane.alive) {
         return Ok("stopped, and its store is sound".into());
     }
-    ensure!(
-        home.is_running(),
-        "its courier is not running; run `orca --team {} --detach`, and see {}",
-        home.name,
-        home.log().display()
-    );
-    let agents = team.store.agents()?;
-    let deaf = agents.iter().find(|agent| {
-        agent.host.is_none()
-            && agent.delivery == Delivery::Hooks
-            && agent.handed_at > 0
-            && agent.turn.id.is_none()
-            && agent.session.is_none()
-            && agent.is_alive()
-    });
-    if let Some(agent) = deaf {
+    if let Some(fault) = health::fault(home) {
+        anyhow::bail!("{fault}; its log is {}", home.log().display());
+    }
+    let members = team.store.members()?;
+    if let Some(deaf) = members.iter().find(|member| member.agent.is_here() && member.session.seems_to_lack_hooks()) {
         anyhow::bail!(
             "no hook of {} has run, so it must fetch its mail itself; switch hooks on in that agent's settings",
-            agent.name
+            deaf.agent.name
         );
     }
-    let needs = team.needs(&agents, clock::now())?.len();
+    let needs = needs::all(&team.view(), &members)?.len();
     Ok(format!("running, courier {}, store sound, {needs} waiting for you", home.courier_pid().unwrap_or(0)))
 }

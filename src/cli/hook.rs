@@ -1,12 +1,12 @@
 //! `orca hook KIND`. It always exits 0: an agent takes other codes as an order to block or to retry.
 
-use super::output;
-use crate::courier::keeper;
+use super::{caller, output};
 use crate::kinds;
 use crate::kinds::hook::{Event, Moment};
-use crate::sys::clock;
-use crate::team::home::Home;
-use crate::team::{Team, caller, unprompted};
+use crate::service::crew::keeper;
+use crate::service::delivery::hooks;
+use crate::service::home::Home;
+use crate::service::{Team, unprompted};
 use anyhow::Result;
 use std::io::{Read, Write};
 
@@ -30,10 +30,10 @@ fn serve(kind: &str) -> Result<()> {
     let asks = kind.hook_allows && event.moment == Moment::BeforeTool && event.is_shell();
     let decision = match event.command().filter(|_| asks) {
         Some(line) if event.is_planning() && unprompted::starts_changes(line) => Some(false),
-        Some(line) => unprompted::is_chain(&team.home, line).then_some(true),
+        Some(line) => unprompted::is_chain(&team.view(), line).then_some(true),
         None => None,
     };
-    team.hook(&name, kind, &event, clock::now(), |answer| match (decision, answer.context.as_str()) {
+    hooks::serve(&team, &name.parse()?, kind, &event, |answer| match (decision, answer.context.as_str()) {
         _ if answer.blocked => output::write(Event::block(&answer.shown).as_bytes()),
         (Some(allow), context) => output::write(event.decide(allow, context).as_bytes()),
         (None, "") => Ok(()),

@@ -24,7 +24,7 @@ pub struct Installed {
 }
 
 pub fn survey(config: &Config) -> Result<Vec<Installed>> {
-    let (here, orca) = (std::env::current_dir()?, process::orca()?.display().to_string());
+    let here = std::env::current_dir()?;
     let profiles =
         config.profiles.keys().map(|name| name.get_ref().as_str()).filter(|name| kinds::named(name).is_none());
     let names: Vec<&str> = kinds::LEADS.iter().map(|kind| kind.name).chain(profiles).collect();
@@ -40,7 +40,7 @@ pub fn survey(config: &Config) -> Result<Vec<Installed>> {
                 .find(|word| word.starts_with(|c: char| c.is_ascii_digit()))
                 .map(String::from)
         });
-        let hooks = kind.is_some_and(|kind| kind.has_hooks(&orca, &program.profile.env));
+        let hooks = kind.is_some_and(|kind| kind.has_hooks(&program.profile.env));
         let mid_turn =
             hooks && kind.is_some_and(|kind| kind.events.iter().any(|(_, moment)| *moment == Moment::AfterTool));
         let problem = program.check(&here).err().map(|error| error.to_string());

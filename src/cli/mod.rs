@@ -3,6 +3,7 @@
 mod agents;
 pub mod args;
 pub mod bridge;
+mod caller;
 mod demo;
 mod doctor;
 mod hook;
@@ -18,10 +19,9 @@ mod text;
 mod top;
 pub mod worktree;
 
-use crate::courier::{keeper, requests};
-use crate::sys::{self, Usage};
-use crate::team::caller::Caller;
-use crate::team::request::Request;
+use crate::model::ErrorKind;
+use crate::service::request::explain;
+use crate::sys;
 use anyhow::Result;
 use std::io::Write;
 use std::process::ExitCode;
@@ -32,29 +32,16 @@ pub fn finish(program: &str, result: Result<()>) -> ExitCode {
     if error.is::<output::Closed>() {
         return ExitCode::SUCCESS;
     }
-    let advice = crate::store::advice(&error).map(|advice| format!("; {advice}")).unwrap_or_default();
-    // SQLite says everything twice.
-    let depth = error.chain().position(|cause| cause.is::<rusqlite::Error>()).map_or(usize::MAX, |at| at + 1);
-    let causes: Vec<String> = error.chain().take(depth).map(ToString::to_string).collect();
-    writeln!(std::io::stderr(), "{program}: {}{advice}", sys::text::line(&causes.join(": "), 6000)).ok();
-    ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
-}
-
-impl Caller {
-    /// Tells the courier of a change. The person's command also brings a dead courier back.
-    fn announce(&self) {
-        if !self.team.poke() && self.is_human() && !self.team.home.info.stopped {
-            keeper::ensure(&self.team.home).ok();
-        }
+    if error.is::<caller::Postponed>() {
+        let wants_json = std::env::args_os().any(|arg| arg == "--json");
+        let said = if wants_json {
+            output::json(&serde_json::json!({"id": null, "state": "queued", "reason": "courier"}))
+        } else {
+            output::say(error.to_string())
+        };
+        return finish(program, said);
     }
-
-    /// An agent may be in a sandbox, so the courier acts for it. The person only needs the courier
-    /// where an agent is to be started with the team's environment.
-    fn request<T: serde::de::DeserializeOwned>(&self, request: &Request) -> Result<T> {
-        if self.is_human() && !matches!(request, Request::Spawn(_)) {
-            return Ok(serde_json::from_value(requests::carry_out(&self.team, &self.name, request)?)?);
-        }
-        self.announce();
-        self.team.ask_courier(&self.name, request)
-    }
+    let error = explain(&error);
+    writeln!(std::io::stderr(), "{program}: {}", sys::text::line(&error.to_string(), 6000)).ok();
+    ExitCode::from(if error.kind == ErrorKind::Usage { 2 } else { 1 })
 }

@@ -1,31 +1,25 @@
 //! `orca`: from arguments to the command that serves them.
 
 use super::args::{Command, Common, Internal, Orca, Start};
+use super::caller::Caller;
 use super::{agents, demo, doctor, hook, installed, mail, output, room, setup, tasks, teams, top, worktree};
-use crate::courier::crew::exec;
-use crate::courier::link::host;
-use crate::courier::{self, keeper};
-use crate::sys::Usage;
-use crate::team::caller::Caller;
-use crate::team::home::Home;
+use crate::courier::{self, link};
+use crate::model::Error;
+use crate::service::crew::{exec, keeper};
+use crate::service::home::Home;
+use crate::service::remote::host;
+use crate::service::request::Question;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue};
 
 pub fn main() -> Result<()> {
-    // A hook runs on every tool call, and building the argument parser would be a tenth of its time.
-    if let [_, command, kind] = &std::env::args_os().collect::<Vec<_>>()[..]
-        && command == "hook"
-        && !kind.as_encoded_bytes().starts_with(b"-")
-    {
-        return hook::run(&kind.to_string_lossy());
-    }
     let Orca { command, start, common: Common { team, json } } = parse()?;
     let team = team.as_deref();
     let Some(command) = command else { return teams::start(&start, team, json) };
     ensure!(
         start == Start::default(),
-        Usage("those options start a team and do not go with a command; run `orca --help`".into())
+        Error::usage("those options start a team and do not go with a command", "run `orca --help`")
     );
     let (reader, speaker) = (|| Caller::find(team), || Caller::speaker(team));
     match command {
@@ -36,10 +30,10 @@ pub fn main() -> Result<()> {
         Command::Doctor => doctor::run(json),
         Command::Demo => demo::run(),
         Command::Top { popup } => top::run(team, popup),
-        Command::Log { follow, lines } => mail::log(&reader()?.team, follow, lines, json),
-        Command::Spawn { worker, keep_open, handoff } => tasks::spawn(speaker()?, &worker, keep_open, handoff, json),
-        Command::Run(worker) => tasks::run(speaker()?, &worker, json),
-        Command::Who => agents::who(&reader()?.team, json),
+        Command::Log { follow, lines } => mail::log(&reader()?, follow, lines, json),
+        Command::Spawn { worker, keep_open, handoff } => tasks::spawn(&speaker()?, &worker, keep_open, handoff, json),
+        Command::Run(worker) => tasks::run(&speaker()?, &worker, json),
+        Command::Who => agents::who(&reader()?, json),
         Command::Agents => installed::list(json),
         Command::Tail { name, turns } => agents::tail(&reader()?, &name, turns, json),
         Command::Idle { target, name, timeout } => {
@@ -54,20 +48,22 @@ pub fn main() -> Result<()> {
             agents::explain(&reader()?, &name.unwrap_or_default(), save.as_deref(), json)
         }
         Command::Send { to, text, priority, fyi } => mail::send(&speaker()?, &to, &text.read()?, priority, fyi, json),
-        Command::Ask { to, text, options, default, deadline } => {
-            mail::ask(&speaker()?, &to, &text.read()?, mail::question(options, default, deadline)?, json)
-        }
+        Command::Ask { to, text, options, default, deadline } => mail::ask(
+            &speaker()?,
+            &to,
+            &text.read()?,
+            Question { options, default, deadline: deadline.map(Into::into) },
+            json,
+        ),
         Command::Reply { id, text } => mail::reply(&speaker()?, id, &text.read()?, json),
         Command::Inbox { all } => mail::inbox(&speaker()?, all, json),
-        Command::Show { id } => mail::show(&reader()?.team, id, json),
+        Command::Show { id } => mail::show(&reader()?, id, json),
         Command::Approve { id, refuse } => mail::approve(&reader()?, id, !refuse),
         Command::Standing { setting } => mail::standing(&reader()?, setting == "on"),
-        Command::Task(command) => tasks::task(reader()?, command, json),
+        Command::Task(command) => tasks::task(&reader()?, command, json),
         Command::Done { text, failed } => tasks::done(&speaker()?, &text.read()?, failed, json),
         Command::Claim { paths } => room::claim(&speaker()?, &paths, json),
-        Command::Unclaim { paths } => {
-            speaker().and_then(|caller| paths.iter().try_for_each(|path| caller.team.unclaim(&caller.name, path)))
-        }
+        Command::Unclaim { paths } => room::unclaim(&speaker()?, &paths),
         Command::Note { name, text } => room::note(&speaker()?, &name, &text.read_any()?),
         Command::Worktree(op) => worktree::run(&op, json),
         Command::Skills(command) => setup::skills(command),
@@ -82,9 +78,10 @@ fn parse() -> Result<Orca> {
     Orca::try_parse().map_err(|error| {
         let first = std::env::args_os().nth(1).unwrap_or_default();
         match error.get(ContextKind::InvalidArg) {
-            Some(ContextValue::String(word)) if **word == first && !word.starts_with('-') => Usage(format!(
-                "`{word}` is not a command; run `orca` to start, `orca -- PROMPT` with a prompt, or `orca --help`"
-            ))
+            Some(ContextValue::String(word)) if **word == first && !word.starts_with('-') => Error::usage(
+                format!("`{word}` is not a command"),
+                "run `orca` to start, `orca -- PROMPT` with a prompt, or `orca --help`",
+            )
             .into(),
             _ => error.exit(),
         }
@@ -101,9 +98,9 @@ fn internal(command: Internal) -> Result<()> {
         Internal::Link { version, name, key, urgent, call, attach } => {
             let team = host::team(&version, &name, &key, urgent)?;
             match attach {
-                Some(name) => agents::go_to(&team.home, &name),
+                Some(name) => agents::go_to(&team, &team.store.agent(&name)?),
                 None if call => output::json(&host::answer(&team, serde_json::from_reader(std::io::stdin())?)),
-                None => host::serve(&team),
+                None => link::serve(&team),
             }
         }
     }

@@ -1,23 +1,29 @@
 //! Commands on the room that agents share.
 
+use super::caller::Caller;
 use super::output;
-use crate::store::agents::Delivery;
-use crate::sys::{clock, text};
-use crate::team::caller::Caller;
-use crate::team::mail::room;
-use anyhow::{Result, ensure};
+use crate::model::Delivery;
+use crate::service::agents::Standing;
+use crate::service::mail::room::{self, Claims};
+use crate::service::request::{Edit, Query};
+use crate::sys::{files, text};
+use anyhow::Result;
 use std::path::PathBuf;
 
+fn absolute(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let here = std::env::current_dir()?;
+    Ok(paths.iter().map(|path| files::resolve(&here, path)).collect())
+}
+
+pub fn unclaim(caller: &Caller, paths: &[PathBuf]) -> Result<()> {
+    caller.ask(Edit::Unclaim { paths: absolute(paths)? })
+}
+
 pub fn claim(caller: &Caller, paths: &[PathBuf], json: bool) -> Result<()> {
-    let (team, checkout) = (&caller.team, caller.team.checkout_of(&caller.name)?);
-    let claims = match paths {
-        [] => team.store.claims_under(&checkout, "", 10_000)?,
-        _ => team
-            .store
-            .write(|| paths.iter().map(|path| team.claim(&caller.name, path)).collect::<Result<Vec<_>>>())?
-            .into_iter()
-            .flatten()
-            .collect(),
+    let Claims { checkout, claims } = if paths.is_empty() {
+        caller.ask(Query::Claims)?
+    } else {
+        caller.ask(Edit::Claim { paths: absolute(paths)? })?
     };
     let described: Vec<String> = claims.iter().map(|claim| room::describe(claim, &checkout)).collect();
     match (paths, described.is_empty()) {
@@ -31,9 +37,7 @@ pub fn claim(caller: &Caller, paths: &[PathBuf], json: bool) -> Result<()> {
 }
 
 pub fn note(caller: &Caller, name: &str, text: &str) -> Result<()> {
-    let agent = caller.team.resolve(&caller.name, name)?;
-    ensure!(agent.host.is_none(), "notes do not cross to another machine; run `orca send {name} TEXT`");
-    caller.team.note(&caller.name, &agent.name, text, clock::now())?;
+    let agent: Standing = caller.ask(Edit::Note { name: name.into(), body: text.into() })?;
     let when = if agent.delivery == Delivery::Hooks {
         "from its next turn on"
     } else {

@@ -1,11 +1,12 @@
 //! Skills, completions and man pages.
 
 use super::args::{Orca, SkillsCommand};
+use super::caller;
 use super::{bridge, output, worktree};
 use crate::kinds;
-use crate::sys::{Usage, files, process, text};
-use crate::team::caller;
-use crate::team::primer::SKILLS;
+use crate::model::Error;
+use crate::service::primer::SKILLS;
+use crate::sys::{files, text};
 use anyhow::{Result, ensure};
 use clap::CommandFactory;
 use serde::{Deserialize, Serialize};
@@ -33,7 +34,10 @@ pub fn skills(command: SkillsCommand) -> Result<()> {
         let names = SKILLS.map(|(name, ..)| name).join(", ");
         let found = SKILLS.iter().find(|(known, ..)| known == name);
         return output::write(
-            found.ok_or_else(|| Usage(format!("there is no skill {name}; choose one of {names}")))?.2.as_bytes(),
+            found
+                .ok_or_else(|| Error::usage(format!("there is no skill {name}"), format!("choose one of {names}")))?
+                .2
+                .as_bytes(),
         );
     }
     ensure!(caller::launched().is_none(), "only the person can change what is installed; use `orca send human` to ask");
@@ -52,12 +56,11 @@ pub fn skills(command: SkillsCommand) -> Result<()> {
         return Ok(());
     }
 
-    let (home, orca) = (files::home(), process::orca()?.display().to_string());
+    let home = files::home();
     let folders: BTreeSet<&str> = kinds::LEADS.iter().map(|kind| kind.skill_dirs[0]).collect();
     let skills =
         folders.iter().flat_map(|folder| SKILLS.map(|(_, path, text)| (home.join(folder).join(path), text.to_owned())));
-    let hooks =
-        kinds::LEADS.iter().filter_map(|kind| kind.installs).flat_map(|files| files(&orca, &Default::default()));
+    let hooks = kinds::LEADS.iter().filter_map(|kind| kind.installs).flat_map(|files| files(&Default::default()));
     for (path, content) in skills.chain(hooks).collect::<Vec<_>>() {
         if path.symlink_metadata().is_ok() && !installed.owns(&path) {
             output::say(format!("kept your own {}", path.display()))?;

@@ -1,9 +1,9 @@
 //! The TEXT of a command: words, `-` for stdin, or `--file F`.
 
+use super::caller;
 use crate::git::Git;
-use crate::sys::{Usage, files};
-use crate::team::caller;
-use crate::team::mail::MAX_BODY;
+use crate::model::{Error, MAX_BODY};
+use crate::sys::files;
 use anyhow::{Context, Result, ensure};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -25,7 +25,7 @@ impl Text {
         let text = self.read_any()?;
         ensure!(
             !text.trim().is_empty(),
-            Usage("the text is empty; give it as words, as - for stdin, or with --file F".into())
+            Error::usage("the text is empty", "give it as words, as - for stdin, or with --file F")
         );
         Ok(text)
     }
@@ -42,7 +42,7 @@ impl Text {
                 let is_literal = self.rest.is_empty() || std::env::args_os().any(|arg| arg == "--");
                 ensure!(
                     !is_option || is_literal,
-                    Usage(format!("there is no option {first}; see --help, or put -- before the text"))
+                    Error::usage(format!("there is no option {first}"), "see --help, or put -- before the text")
                 );
                 Ok([first].into_iter().chain(self.rest.iter().map(String::as_str)).collect::<Vec<_>>().join(" "))
             }
@@ -68,12 +68,14 @@ fn may_be_secret(checkout: &Path, file: &Path) -> bool {
 fn from_file(path: &Path) -> Result<String> {
     let path = files::resolve(&std::env::current_dir()?, path);
     // An agent runs this unprompted, so it must not reach what the agent would have to ask to read.
-    if let Some((home, name)) = caller::member()? {
+    if let Some(own) = caller::member()? {
         let within = |folder: &PathBuf| path.strip_prefix(files::resolve(Path::new("/"), folder)).ok();
-        let checkout = home.spec(&name)?.checkout;
+        let checkout = own.about()?.checkout;
         let allowed = match within(&checkout) {
             Some(inner) => !may_be_secret(&checkout, inner),
-            None => [home.mail(), std::env::temp_dir(), "/tmp".into()].iter().any(|folder| within(folder).is_some()),
+            None => [own.answers(), own.outbox(), std::env::temp_dir(), "/tmp".into()]
+                .iter()
+                .any(|folder| within(folder).is_some()),
         };
         ensure!(
             allowed,

@@ -1,11 +1,11 @@
 //! `orca-worktree`, also `orca worktree`.
 
+use super::caller::{self, Caller};
 use super::output;
-use crate::courier::crew::trees;
 use crate::git;
+use crate::service::crew::trees;
+use crate::service::request::Job;
 use crate::sys::text;
-use crate::team::caller::{self, Caller};
-use crate::team::request::Request;
 use crate::worktree::survey::Row;
 use crate::worktree::{Op, Outcome, SaveRow, check_slug, scripts};
 use anyhow::Result;
@@ -89,7 +89,7 @@ fn print_saves(saves: &[SaveRow], json: bool) -> Result<()> {
 /// An agent may be in a sandbox, so the courier does git's part for it. Set-up and teardown run here.
 pub fn perform(folder: &Path, op: &Op) -> Result<Outcome> {
     match caller::launched() {
-        Some(_) => scripts::perform(folder, op, &|op| Caller::find(None)?.request(&Request::Worktree(op.clone()))),
+        Some(_) => scripts::perform(folder, op, &|op| Caller::find(None)?.ask(Job::Worktree(op.clone()))),
         None => trees::perform(folder, op),
     }
 }

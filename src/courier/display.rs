@@ -1,29 +1,35 @@
 //! What the person sees without opening anything: pane borders, a count in the status line, and
 //! an alert when something new needs them.
 
-use super::crew::panes;
-use super::log;
-use super::seat::Seat;
+use super::log::log;
 use crate::config::Config;
-use crate::store::agents::Agent;
+use crate::model::{AgentName, Party, Timestamp};
+use crate::service::crew::panes;
+use crate::service::home::Home;
+use crate::service::{Team, View, needs, remote};
+use crate::store::agents::Member;
 use crate::store::events::Topic;
-use crate::sys::{clock, files, process, text};
-use crate::team::home::Home;
-use crate::team::mail::frame;
-use crate::team::{ORCA, Team};
+use crate::sys::{files, process, text};
 use crate::tmux::{self, Cmd, Scope, Tmux};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
-use tmux_interface::{BindKey, DisplayMessage};
+use tmux_interface::DisplayMessage;
 
-const NEEDS: &str = "#{?@orca_needs,#[fg=black#,bg=yellow#,bold] #{@orca_needs} for you #[default],}";
+const FINISHED: &str = "finished";
+
+#[derive(Clone, PartialEq)]
+struct Border {
+    format: String,
+    /// How many things wait for the person.
+    needs: usize,
+}
 
 pub struct Display {
-    /// The border and count last set, by pane.
-    shown: BTreeMap<String, (String, usize)>,
+    /// What was last set for each agent, as of which launch.
+    shown: BTreeMap<AgentName, (Timestamp, Border)>,
     /// What the person has been alerted to and is still so. On disk, so that a restart is silent.
     alerted: BTreeSet<String>,
 }
@@ -34,40 +40,10 @@ pub fn colour(state: &str) -> Option<&'static str> {
         "idle" | "done" | "delivered" | "typed" | "ok" => "green",
         "working" | "starting" | "running" | "offered" => "cyan",
         "blocked" | "limited" | "waiting" | "queued" | "note" => "yellow",
-        "exited" | "failed" | "refused" | "expired" | "problem" => "red",
+        "exited" | "stalled" | "failed" | "refused" | "expired" | "problem" => "red",
         "unknown" => "magenta",
         _ => return None,
     })
-}
-
-/// Options of one window, so the person's other windows stay as they are.
-pub fn dress_window(home: &Home, pane: &str) -> Vec<Cmd> {
-    let title = format!("#I:#W#F{NEEDS}");
-    let options = [
-        ("@orca_window", home.name.as_str()),
-        ("main-pane-width", "50%"),
-        ("pane-border-status", "top"),
-        ("pane-border-format", " #{?@orca_status,#{@orca_status},#{@name}} "),
-        ("window-status-format", &title),
-        ("window-status-current-format", &title),
-    ];
-    options.iter().map(|(name, value)| Cmd::set(Scope::Window, pane, name, value)).collect()
-}
-
-/// Only for a server that is the team's own, since a key binding holds for all of it.
-pub fn dress_server(home: &Home, pane: &str) -> Result<Vec<Cmd>> {
-    let state = home.dir.ancestors().nth(2).unwrap_or(&home.dir);
-    let (state, orca) = (format!("XDG_STATE_HOME={}", state.display()), process::orca()?.display().to_string());
-    let words = ["env", &state, &orca, "top", "--popup", "--team", &home.name];
-    let popup =
-        ["display-popup", "-E", "-w", "95%", "-h", "90%", &words.map(text::shell_word).join(" ")].map(String::from);
-    Ok(vec![
-        Cmd::new(BindKey::new().build()).with(["g".to_owned()].into_iter().chain(popup)),
-        Cmd::set(Scope::Session, pane, "focus-events", "on"),
-        Cmd::set(Scope::Session, pane, "status-left-length", "40"),
-        Cmd::set(Scope::Session, pane, "status-right", " #{prefix} g: dashboard  #{prefix} d: detach "),
-        Cmd::set(Scope::Session, pane, "status-right-length", "60"),
-    ])
 }
 
 impl Display {
@@ -75,70 +51,78 @@ impl Display {
         Self { shown: BTreeMap::new(), alerted: files::load(&home.dir.join("alerted.json")).unwrap_or_default() }
     }
 
-    pub fn update(
+    pub fn update(&mut self, team: &Team, tmux: &Tmux, config: &Config, members: &[Member]) -> Result<()> {
+        let needs = needs::all(&team.view(), members)?;
+        self.draw_borders(team, tmux, members, needs.len())?;
+        self.raise_alerts(team, tmux, config, members, &needs)
+    }
+
+    fn draw_borders(&mut self, team: &Team, tmux: &Tmux, members: &[Member], needs: usize) -> Result<()> {
+        let (tasks, mut fresh) = (team.store.live_tasks()?, Vec::new());
+        for Member { agent, session } in
+            members.iter().filter(|member| member.agent.is_here() && !member.session.is_closed())
+        {
+            let (name, state) = (&agent.name, session.state());
+            let task = tasks.iter().find(|task| task.is_for(name));
+            let task = task.map(|task| format!(" {}: {}", task.id, text::line(&task.title, 60))).unwrap_or_default();
+            let colour = colour(&state.to_string()).unwrap_or("default");
+            let border = Border {
+                format: format!("#[bold]{name}#[nobold] #[fg={colour}]{state}#[default]{}", tmux::literal(&task)),
+                needs,
+            };
+            let shown = (session.launched_at(), border.clone());
+            if self.shown.insert(name.clone(), shown.clone()) != Some(shown) {
+                fresh.push((name, border));
+            }
+        }
+        if fresh.is_empty() {
+            return Ok(());
+        }
+        let panes = panes::list(&team.home)?;
+        let set = |(name, border): &(&AgentName, Border)| {
+            let pane = panes.get(*name)?;
+            let count =
+                pane.own_window.then(|| Cmd::set(Scope::Window, &pane.id, "@orca_needs", &border.needs.to_string()));
+            Some([Cmd::set(Scope::Pane, &pane.id, "@orca_status", &border.format)].into_iter().chain(count))
+        };
+        let cmds: Vec<Cmd> = fresh.iter().filter_map(set).flatten().collect();
+        if !cmds.is_empty() && tmux.run(&cmds).is_err() {
+            self.shown.clear();
+        }
+        Ok(())
+    }
+
+    fn raise_alerts(
         &mut self,
         team: &Team,
         tmux: &Tmux,
         config: &Config,
-        agents: &[Agent],
-        seats: &BTreeMap<String, Seat>,
+        members: &[Member],
+        needs: &[needs::Need],
     ) -> Result<()> {
-        let now = clock::now();
-        let (needs, tasks) = (team.needs(agents, now)?, team.store.live_tasks()?);
-        let mut fresh: Vec<(&str, (String, usize))> = Vec::new();
-        for agent in agents.iter().filter(|agent| agent.host.is_none() && !agent.closed) {
-            let task = tasks.iter().find(|task| task.is_for(&agent.name));
-            let task = task.map(|task| format!(" {}: {}", task.id, text::line(&task.title, 60))).unwrap_or_default();
-            let name = frame::name(&agent.name);
-            let border = (
-                format!(
-                    "#[bold]{name}#[nobold] #[fg={}]{}#[default]{}",
-                    colour(&agent.state.to_string()).unwrap_or("default"),
-                    agent.state,
-                    tmux::literal(&task)
-                ),
-                needs.len(),
-            );
-            let key = format!("{name} {:?}", seats.get(&agent.name).map(|seat| seat.pid));
-            if self.shown.insert(key, border.clone()).as_ref() != Some(&border) {
-                fresh.push((&agent.name, border));
-            }
-        }
-        if !fresh.is_empty() {
-            let members = panes::list(&team.home)?;
-            let set = |(name, (border, count)): &(&str, (String, usize))| {
-                let member = members.get(*name)?;
-                let count =
-                    member.own_window.then(|| Cmd::set(Scope::Window, &member.id, "@orca_needs", &count.to_string()));
-                Some([Cmd::set(Scope::Pane, &member.id, "@orca_status", border)].into_iter().chain(count))
-            };
-            let cmds: Vec<Cmd> = fresh.iter().filter_map(set).flatten().collect();
-            if !cmds.is_empty() && tmux.run(&cmds).is_err() {
-                self.shown.clear();
-            }
-        }
-
         let mut alerts: BTreeMap<String, String> =
             needs.iter().map(|need| (need.key.clone(), format!("{} ({})", need.text, need.next_step()))).collect();
-        let finish = |agents: &[Agent]| anyhow::Ok(team.finished(agents, now)?.map(|task| format!("finished {task}")));
-        let mut finished = finish(agents)?;
+        let finish = |view: &View, members: &[Member]| {
+            anyhow::Ok(needs::finished(view, members)?.map(|task| format!("{FINISHED} {task}")))
+        };
+        let mut finished = finish(&team.view(), members)?;
         if finished.as_ref().is_some_and(|key| !self.alerted.contains(key)) {
-            // Since `agents` was read, one of them may have taken the last report and set to work.
-            finished = team.store.write(|| finish(&team.store.agents()?))?;
+            // Since `members` was read, one of them may have taken the last report and set to work.
+            finished = team.write(|cx| finish(cx, &cx.db.members()?))?;
         }
         alerts.extend(finished.clone().map(|key| (key, "the team has finished its tasks".into())));
         let news: Vec<&String> =
             alerts.iter().filter(|(key, _)| !self.alerted.contains(*key)).map(|(_, text)| text).collect();
-        let earlier_finish = self.alerted.iter().filter(|key| finished.is_none() && key.starts_with("finished"));
+        let earlier_finish = self.alerted.iter().filter(|key| finished.is_none() && key.starts_with(FINISHED));
         let current: BTreeSet<String> = alerts.keys().chain(earlier_finish).cloned().collect();
         if current != self.alerted {
             files::write(&team.home.dir.join("alerted.json"), serde_json::to_vec(&current)?)?;
             self.alerted = current;
         }
-        if news.is_empty() || team.home.info.serves.is_some() {
+        if news.is_empty() || remote::is_host(&team.home) {
             return Ok(());
         }
-        news.iter().try_for_each(|text| team.store.record(Topic::Alert, ORCA, text, now))?;
+        team.write(|cx| news.iter().try_for_each(|text| cx.tx.record(Topic::Alert, Party::Orca, text, cx.now)))?;
         alert(&team.home, tmux, config, &format!("orca {}: {}", team.home.name, text::some(&news, 3)))
     }
 }
@@ -146,7 +130,7 @@ impl Display {
 fn alert(home: &Home, tmux: &Tmux, config: &Config, notice: &str) -> Result<()> {
     if let [program, args @ ..] = &config.notify[..] {
         let mut command = std::process::Command::new(program);
-        command.args(args).env("ORCA_NOTICE", notice).env("ORCA_TEAM", &home.name);
+        command.args(args).env("ORCA_NOTICE", notice).env("ORCA_TEAM", &*home.name);
         let run = move || process::checked("notify", process::run(&mut command, b"", Duration::from_secs(30))?);
         std::thread::spawn(move || { run }().inspect_err(log));
     }

@@ -1,8 +1,9 @@
 //! Work that may take long, each piece on a thread and a store connection of its own.
 
-use super::{SWEEP, log};
-use crate::team::Team;
-use crate::team::home::Home;
+use super::SWEEP;
+use super::log::log;
+use crate::service::Team;
+use crate::service::home::Home;
 use anyhow::Result;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};

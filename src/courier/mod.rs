@@ -1,201 +1,238 @@
-//! The courier: the one process that acts on a team's panes. It keeps nothing that is not in the
-//! store or in tmux, so it can be killed at any moment.
+//! The courier: the one process that acts on a team's panes, and serves its agents' requests. It keeps nothing
+//! that is not in the store or in tmux, so it can be killed at any moment.
 
-pub mod crew;
 pub mod display;
 mod jobs;
-pub mod keeper;
 pub mod link;
-pub mod requests;
-mod seat;
+mod log;
+mod requests;
+mod watcher;
 
 use crate::config::Config;
+use crate::core::session::Input;
 use crate::git::drivers;
-use crate::kinds::rules::State;
+use crate::model::{Actor, AgentName, Assignee, Span, Status, Task, TaskState, Timestamp};
 use crate::pane::{self, Pane};
-use crate::store::agents::{Agent, Stage};
-use crate::store::messages::{Body, Status};
-use crate::sys::clock::{self, DAY, Ms, SECOND};
-use crate::sys::{fifo, files, text};
-use crate::team::home::Home;
-use crate::team::{ORCA, Team};
+use crate::service::crew::panes::{self, TeamPane};
+use crate::service::crew::{keeper, spawn, trees};
+use crate::service::folder::{BODY, Folder};
+use crate::service::health::{self, Fault};
+use crate::service::home::Home;
+use crate::service::mail::exchange::Forwarder;
+use crate::service::mail::questions;
+use crate::service::tasks::{self, supervise};
+use crate::service::{Change, Team, remote, sessions};
+use crate::store::agents::Member;
+use crate::sys::{fifo, files};
 use crate::tmux::Tmux;
 use anyhow::Result;
-use crew::{panes, spawn, trees};
 use jobs::Jobs;
-use seat::Seat;
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use log::log;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant, SystemTime};
+use watcher::{Verdict, Watcher};
 
 /// How often every pane is checked for life and output.
 const SWEEP: Duration = Duration::from_secs(1);
-const HISTORY_LASTS: Ms = 30 * DAY;
+const AFTER_ERROR: Duration = Duration::from_millis(200);
+/// How long errors in a row may go on before the person is told.
+const ERRORS_LAST: Duration = Duration::from_secs(3);
+/// A wait is counted in whole milliseconds, and must not end early.
+const ROUND_UP: Duration = Duration::from_micros(999);
+const PANE_OPENS_WITHIN: Span = Span::seconds(60);
+const FIRST_PRUNE: Duration = Duration::from_secs(60);
+const PRUNE_EVERY: Duration = Duration::from_secs(3600);
+const HISTORY_LASTS: Span = Span::days(30);
 
 struct Courier {
     team: Team,
     tmux: Tmux,
     config: Config,
-    seats: BTreeMap<String, Seat>,
+    /// When the config file had last been changed, as of reading it.
+    config_changed_at: Option<SystemTime>,
+    watchers: BTreeMap<AgentName, Watcher>,
     display: display::Display,
+    forwarder: Forwarder,
     jobs: Jobs,
-    hosts: HashSet<String>,
-    swept_at: Ms,
+    hosts: BTreeSet<String>,
+    swept_at: Timestamp,
     next_sweep: Instant,
     next_prune: Instant,
 }
 
-fn log(error: &anyhow::Error) {
-    use std::io::Write;
-    static LAST: Mutex<String> = Mutex::new(String::new());
-    let line = text::line(&format!("{error:#}"), 2000);
-    if LAST.lock().is_ok_and(|mut last| std::mem::replace(&mut *last, line.clone()) != line) {
-        writeln!(std::io::stderr(), "{} {line}", clock::local(clock::now(), "%F %T")).ok();
-    }
-}
-
 /// Runs until the team stops or has no live pane.
 pub fn run(home: Home) -> Result<()> {
+    // The keeper that started this is of release 0.1, and has to end before the team can be upgraded.
+    if home.is_of_format_1() {
+        return keeper::start(&home).map(drop);
+    }
     drivers::distrust();
+    log::start(home.log());
     let _single = files::lock(&home.dir.join("courier.lock"))?;
     files::write(&home.dir.join("courier.pid"), std::process::id().to_string())?;
     let mut listener = fifo::Listener::new(&home.fifo())?;
-    let mut courier = Courier::new(Team::open(home)?)?;
+    let report = |error: &anyhow::Error| drop(health::report(&home, Some(&Fault::CourierFails(format!("{error:#}")))));
+    let mut courier = Team::open(home.clone()).and_then(Courier::new).inspect_err(report)?;
+    let mut failing_since: Option<Instant> = None;
     loop {
         match courier.tick() {
             Ok(Some(next)) => {
-                listener.wait(next.saturating_duration_since(Instant::now()) + Duration::from_micros(999))
-            }
-            Ok(None) => {
-                if courier.team.store.agents().is_ok_and(|agents| courier.uses_worktrees(&agents)) {
-                    trees::repo(&courier.team.home).and_then(|repo| repo.drop_spares()).inspect_err(log).ok();
+                if failing_since.take().is_some() {
+                    courier.read_config();
                 }
-                return Ok(());
+                listener.wait(next.saturating_duration_since(Instant::now()) + ROUND_UP);
             }
+            Ok(None) => break,
             Err(error) => {
                 log(&error);
-                std::thread::sleep(Duration::from_millis(200));
+                if failing_since.get_or_insert_with(Instant::now).elapsed() >= ERRORS_LAST {
+                    report(&error);
+                }
+                std::thread::sleep(AFTER_ERROR);
             }
         }
     }
+    if courier.team.store.members().is_ok_and(|members| courier.uses_worktrees(&members)) {
+        trees::repo(&courier.team.home).and_then(|repo| repo.drop_spares()).inspect_err(log).ok();
+    }
+    Ok(())
+}
+
+fn config_changed_at() -> Option<SystemTime> {
+    crate::config::path().metadata().and_then(|meta| meta.modified()).ok()
 }
 
 impl Courier {
     fn new(team: Team) -> Result<Self> {
-        requests::abandon(&team)?;
-        for agent in team.store.agents()?.iter().filter(|agent| agent.ring.stage == Stage::Pasted) {
-            // The last courier may have died between noting a paste and making it.
-            team.store.change_agent(&agent.name, |agent| {
-                agent.output_at = agent.ring.at + 1;
-                Ok(())
-            })?;
-        }
-        Ok(Self {
+        let agents = team.store.agents()?;
+        team.write(|cx| agents.iter().try_for_each(|agent| sessions::tell(cx, &agent.name, Input::CourierRestarted)))?;
+        let mut courier = Self {
             tmux: Tmux::at(&team.home.info.socket),
-            config: Config::load()?,
-            seats: BTreeMap::new(),
+            config: Config::default(),
+            config_changed_at: None,
+            watchers: BTreeMap::new(),
             display: display::Display::new(&team.home),
+            forwarder: Forwarder::default(),
             jobs: Jobs::new(&team.home),
-            hosts: HashSet::new(),
-            swept_at: 0,
+            hosts: BTreeSet::new(),
+            swept_at: Timestamp::NEVER,
             next_sweep: Instant::now(),
-            next_prune: Instant::now() + 60 * SWEEP,
+            next_prune: Instant::now() + FIRST_PRUNE,
             team,
-        })
+        };
+        courier.read_config();
+        // One that has exited may have left requests too.
+        agents
+            .into_iter()
+            .filter(|agent| agent.is_here())
+            .for_each(|agent| courier.start_reader(Actor::Agent(agent.name)));
+        Ok(courier)
+    }
+
+    fn read_config(&mut self) {
+        self.config_changed_at = config_changed_at();
+        let (config, fault) = health::config(&self.team.home);
+        self.config = config;
+        health::report(&self.team.home, fault.as_ref()).inspect_err(log).ok();
+    }
+
+    fn start_reader(&self, actor: Actor) {
+        self.jobs.start(format!("requests of {actor}"), move |team| requests::serve(team, actor));
     }
 
     /// Returns when to run again, or `None` when the team is over.
     fn tick(&mut self) -> Result<Option<Instant>> {
-        self.poke_links();
-        let mut agents = self.team.store.agents()?;
-        let unseated = |agent: &Agent| {
-            agent.is_alive()
-                && agent.host.is_none()
-                && agent.pane.as_ref() != self.seats.get(&agent.name).map(|seat| &seat.pane)
-        };
-        let stopping = self.team.home.dir.join(keeper::STOP).exists();
-        let sweeping = Instant::now() >= self.next_sweep;
-        if stopping {
+        if keeper::is_stopping(&self.team.home) || !self.team.home.dir.exists() {
             return Ok(None);
-        } else if sweeping
-            || agents.iter().any(|agent| agent.pane.is_some() && unseated(agent) && agent.launched_at >= self.swept_at)
-        {
+        }
+        self.hosts.iter().for_each(|host| _ = fifo::poke(&link::fifo(&self.team.home, host)));
+        let mut members = self.team.store.members()?;
+        let has_new_pane = |Member { agent, session }: &Member| {
+            let is_watched = session.pane() == self.watchers.get(&agent.name).map(|watcher| watcher.pane.as_str());
+            session.is_alive()
+                && agent.is_here()
+                && session.pane().is_some()
+                && !is_watched
+                && session.launched_at() >= self.swept_at
+        };
+        let is_sweep_due = Instant::now() >= self.next_sweep;
+        if is_sweep_due || members.iter().any(has_new_pane) {
             self.next_sweep = Instant::now() + SWEEP;
-            if !self.sweep(&agents)? {
+            if !self.sweep(&members)? {
                 return Ok(None);
             }
-            agents = self.team.store.agents()?;
+            members = self.team.store.members()?;
         }
-        self.attend(&agents)?;
-        for (id, request) in self.team.store.take_requests()? {
-            self.jobs.start(format!("request {id}"), move |team| requests::serve(team, id, &request));
+        self.attend(&members)?;
+        self.start_jobs(&members)?;
+        if is_sweep_due {
+            self.keep_house(&members)?;
         }
-        self.start_jobs(&agents)?;
-        if sweeping {
-            self.keep_house(&agents)?;
-        }
-        Ok(self.seats.values().filter_map(|seat| seat.due).chain([self.next_sweep]).min())
+        Ok(self.watchers.values().filter_map(|watcher| watcher.due).chain([self.next_sweep]).min())
     }
 
     /// Matches agents to the panes that tmux marks as theirs. False if none is left alive.
-    fn sweep(&mut self, agents: &[Agent]) -> Result<bool> {
-        let began = clock::now();
+    fn sweep(&mut self, members: &[Member]) -> Result<bool> {
+        let began = Timestamp::now();
         self.team.home = Home::at(&self.team.home.dir)?;
         self.tmux = Tmux::at(&self.team.home.info.socket);
-        let panes = panes::list(&self.team.home)?;
-        let is_host = self.team.home.info.serves.is_some();
-        self.swept_at = began;
-        self.seats.retain(|name, seat| panes.get(name).is_some_and(|pane| pane.alive && pane.pid == seat.pid));
-        if panes.values().filter(|pane| pane.alive).count() > self.seats.len()
-            && let Ok(config) = Config::load().inspect_err(log)
-        {
-            // A new agent may be of a profile that is new too.
-            self.config = config;
+        if config_changed_at() != self.config_changed_at {
+            self.read_config();
         }
-        for agent in agents.iter().filter(|agent| agent.host.is_none() && !agent.closed) {
-            match panes.get(&agent.name) {
-                Some(pane) if pane.alive => {
-                    if !self.seats.contains_key(&agent.name) {
-                        let seat = Seat::new(&self.team.home, &self.config, &agent.name, pane);
-                        self.seats.extend(seat.inspect_err(log).ok().map(|seat| (agent.name.clone(), seat)));
-                    }
-                    self.seats.entry(agent.name.clone()).and_modify(|seat| seat.note_activity(agent, pane.active_at));
-                }
-                _ if !agent.is_alive()
-                    || agent.pane.is_none() && clock::within(60 * SECOND, agent.launched_at, began) => {}
+        let (panes, is_host) = (panes::list(&self.team.home)?, remote::is_host(&self.team.home));
+        self.swept_at = began;
+        self.watchers.retain(|name, watcher| panes.get(name).is_some_and(|pane| pane.alive && pane.pid == watcher.pid));
+        let mut is_opening = false;
+        for member in members.iter().filter(|member| member.agent.is_here() && !member.session.is_closed()) {
+            let (name, session) = (&member.agent.name, &member.session);
+            is_opening |= session.is_alive() && session.pane().is_none();
+            match panes.get(name) {
+                Some(pane) if pane.alive => self.watch(member, pane),
+                _ if !session.is_alive()
+                    || session.pane().is_none() && !began.is_past(session.launched_at(), PANE_OPENS_WITHIN) => {}
                 // With the whole server gone, nobody has failed: `orca` brings the team back.
-                None if panes.is_empty() && !is_host => {
-                    self.if_unchanged(agent, |agent| self.team.ended(agent, began))?
-                }
+                None if panes.is_empty() && !is_host => self.if_unchanged(member, |cx| supervise::ended(cx, name))?,
                 pane => {
                     let how =
                         pane.map_or("was closed from outside orca".into(), |pane| panes::ending(&self.tmux, &pane.id));
                     let words = pane.map(|pane| panes::last_words(&self.tmux, &pane.id)).unwrap_or_default();
-                    self.if_unchanged(agent, |agent| self.team.died(agent, &how, &words, began))?;
+                    self.if_unchanged(member, |cx| supervise::died(cx, name, &how, &words))?;
                 }
             }
         }
-        let starting = agents.iter().any(|agent| agent.is_alive() && agent.host.is_none() && agent.pane.is_none());
-        Ok(is_host || starting || !self.seats.is_empty())
+        Ok(is_host || is_opening || !self.watchers.is_empty())
+    }
+
+    fn watch(&mut self, Member { agent, session }: &Member, pane: &TeamPane) {
+        if !self.watchers.contains_key(&agent.name) {
+            let watcher = Watcher::new(&self.team.home, &self.config, agent, pane).inspect_err(log);
+            self.watchers.extend(watcher.map(|watcher| (agent.name.clone(), watcher)));
+        }
+        self.watchers.entry(agent.name.clone()).and_modify(|watcher| watcher.note_activity(session, pane.active_at));
     }
 
     /// Changes an agent, unless it has been closed or started again since it was read.
-    fn if_unchanged(&self, seen: &Agent, change: impl FnOnce(&mut Agent) -> Result<()>) -> Result<()> {
-        let same =
-            |agent: &Agent| (agent.launched_at, &agent.pane, agent.is_alive()) == (seen.launched_at, &seen.pane, true);
-        self.team.store.change_agent(&seen.name, |agent| if same(agent) { change(agent) } else { Ok(()) })
+    fn if_unchanged(&self, seen: &Member, change: impl FnOnce(&Change) -> Result<()>) -> Result<()> {
+        self.team.write(|cx| match cx.db.find_session(&seen.agent.name)? {
+            Some(now)
+                if now.is_alive()
+                    && (now.launched_at(), now.pane()) == (seen.session.launched_at(), seen.session.pane()) =>
+            {
+                change(cx)
+            }
+            _ => Ok(()),
+        })
     }
 
     /// Looks, in one call, at every pane that needs it, and acts on each.
-    fn attend(&mut self, agents: &[Agent]) -> Result<()> {
+    fn attend(&mut self, members: &[Member]) -> Result<()> {
         let mut due = Vec::new();
-        for agent in agents {
-            if let Some(seat) = self.seats.get_mut(&agent.name) {
-                if agent.closed {
-                    seat.due = None;
-                } else if seat.needs_look(agent, self.team.has_mail_for(agent)?) {
-                    due.push((agent, seat.pane.clone()));
-                }
+        for Member { agent, session } in members {
+            let Some(watcher) = self.watchers.get_mut(&agent.name) else { continue };
+            if session.is_closed() || session.pane().is_none() {
+                watcher.due = None;
+            } else if watcher.needs_look(session, session.wants_turn(self.team.store.has_waking(&agent.name)?)) {
+                due.push((&agent.name, watcher.pane.clone()));
             }
         }
         if due.is_empty() {
@@ -208,78 +245,79 @@ impl Courier {
             self.next_sweep = Instant::now();
             return Ok(());
         };
-        for ((agent, _), pane) in due.into_iter().zip(looks) {
-            if let Err(error) = self.attend_to(agent, pane) {
-                log(&error.context(agent.name.clone()));
+        for ((name, _), pane) in due.into_iter().zip(looks) {
+            if let Err(error) = self.attend_to(name, pane) {
+                log(&error.context(name.clone()));
             }
         }
         Ok(())
     }
 
-    fn attend_to(&mut self, agent: &Agent, pane: Pane) -> Result<()> {
-        let Some(seat) = self.seats.get_mut(&agent.name) else { return Ok(()) };
-        seat.due = None;
-        if pane.dead || pane.pid != seat.pid {
+    fn attend_to(&mut self, name: &AgentName, pane: Pane) -> Result<()> {
+        let Some(watcher) = self.watchers.get_mut(name) else { return Ok(()) };
+        watcher.due = None;
+        if pane.dead || pane.pid != watcher.pid {
             self.next_sweep = Instant::now();
-        } else if seat.attend(&self.team, &self.tmux, agent, pane)? {
-            spawn::close(&self.team, ORCA, &agent.name)?;
+            return Ok(());
         }
-        Ok(())
+        match watcher.attend(&self.team, &self.tmux, pane)? {
+            Verdict::CarryOn => Ok(()),
+            Verdict::MayClose => spawn::close_if_finished(&self.team, name),
+            Verdict::Restart => spawn::restart(&self.team, name),
+        }
     }
 
-    fn start_jobs(&mut self, agents: &[Agent]) -> Result<()> {
-        self.team.advance(clock::now())?;
-        let tasks = self.team.store.live_tasks()?;
-        for task in tasks.iter().filter(|task| task.syncing) {
-            let id = task.id;
-            self.jobs.start(format!("task {id}"), move |team| trees::prepare(team, id));
+    fn start_jobs(&mut self, members: &[Member]) -> Result<()> {
+        if !tasks::pending_moves(&self.team.view())?.is_empty() {
+            self.team.write(tasks::advance)?;
+            self.team.poke();
         }
-        for agent in agents.iter().filter(|agent| agent.state == State::Exited && !agent.joined && agent.host.is_none())
-        {
-            // Mail reopens a closed worker. One that died comes back only for a new task.
-            let mail = tasks.iter().filter(|task| task.is_for(&agent.name)).find_map(|task| task.mail);
-            let has_task = self
-                .team
-                .store
-                .find_message(mail.unwrap_or(0), Body::Start)?
-                .is_some_and(|mail| mail.status == Status::Queued);
-            if has_task || agent.closed && self.team.store.has_waking(&agent.name)? {
-                let name = agent.name.clone();
+        let tasks = self.team.store.live_tasks()?;
+        for task @ &Task { id, .. } in &tasks {
+            if let TaskState::Preparing { .. } = task.state {
+                self.jobs.start(format!("task {id}"), move |team| trees::prepare(team, id));
+            } else if let Assignee::ToBeStarted { approved: true, .. } = task.assignee {
+                self.jobs.start(format!("worker for task {id}"), move |team| spawn::start_approved(team, id));
+            }
+        }
+        self.start_reader(Actor::Person);
+        for member in members.iter().filter(|member| member.agent.is_here()) {
+            let name = member.agent.name.clone();
+            if member.session.is_alive() {
+                self.start_reader(Actor::Agent(name));
+            } else if member.agent.is_launched_here() && self.is_wanted_back(member, &tasks)? {
                 self.jobs.start(format!("reopen {name}"), move |team| spawn::reopen(team, &name));
             }
         }
-        // The spec, not the store, says which host an agent is on.
-        let unlinked = agents.iter().filter(|agent| agent.host.as_ref().is_some_and(|host| !self.hosts.contains(host)));
-        for host in unlinked.filter_map(|agent| self.team.home.spec(&agent.name).ok()?.host).collect::<Vec<_>>() {
-            if self.hosts.insert(host.clone()) && self.team.home.info.serves.is_none() {
-                self.jobs.start(format!("link to {host}"), move |team| link::keep(team, &host));
-            }
+        for host in remote::hosts(&self.team.home, members.iter().map(|member| &member.agent)) {
+            self.hosts.insert(host.clone());
+            self.jobs.start(format!("link to {host}"), move |team| link::keep(team, &host));
         }
-        if self.uses_worktrees(agents) {
+        if self.uses_worktrees(members) {
             self.jobs.start("spare worktree".into(), trees::keep_spare);
         }
-        self.team.forward_to_teams(clock::now())
+        self.forwarder.run(&self.team)
     }
 
-    fn uses_worktrees(&self, agents: &[Agent]) -> bool {
-        self.team.home.info.worktrees || agents.iter().any(|agent| agent.worktree.is_some())
+    /// Mail reopens a closed worker. One that died comes back only for a new task.
+    fn is_wanted_back(&self, Member { agent, session }: &Member, tasks: &[Task]) -> Result<bool> {
+        let mail = tasks.iter().filter(|task| task.is_for(&agent.name)).find_map(Task::mail);
+        let has_task = mail.map(|mail| self.team.store.status_of(mail)).transpose()?.flatten() == Some(Status::Queued);
+        Ok(has_task || session.is_closed() && self.team.store.has_waking(&agent.name)?)
     }
 
-    fn poke_links(&self) {
-        for host in &self.hosts {
-            fifo::poke(&link::fifo(&self.team.home, host));
-        }
+    fn uses_worktrees(&self, members: &[Member]) -> bool {
+        self.team.home.info.worktrees || members.iter().any(|member| member.agent.worktree.is_some())
     }
 
-    fn keep_house(&mut self, agents: &[Agent]) -> Result<()> {
-        let now = clock::now();
-        self.team.keep_time(now)?;
-        self.display.update(&self.team, &self.tmux, &self.config, agents, &self.seats)?;
+    fn keep_house(&mut self, members: &[Member]) -> Result<()> {
+        questions::keep_time(&self.team)?;
+        self.display.update(&self.team, &self.tmux, &self.config, members)?;
         if Instant::now() >= self.next_prune {
-            self.next_prune = Instant::now() + 3600 * SWEEP;
-            self.team.store.prune(now - HISTORY_LASTS)?;
-            for folder in [&self.team.home.mail(), &self.team.home.dir] {
-                files::expire(folder, "body-", HISTORY_LASTS);
+            self.next_prune = Instant::now() + PRUNE_EVERY;
+            self.team.write(|cx| cx.tx.prune(cx.now - HISTORY_LASTS))?;
+            for folder in Folder::all(&self.team.home).chain([Folder::of_actor(&self.team.home, Actor::Person)]) {
+                files::expire(&folder.answers(), BODY, HISTORY_LASTS.duration());
             }
         }
         Ok(())

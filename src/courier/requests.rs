@@ -1,72 +1,83 @@
-//! Serves the requests that agents leave in the store.
+//! One reader for each outbox, so that no asker can hold up another.
 
-use super::crew::{panes, spawn, trees};
-use super::link::{self, Call};
-use crate::pane;
-use crate::store::agents::Delivery;
-use crate::team::Team;
-use crate::team::request::{Answer, Look, Request};
-use crate::team::tail::Tail;
-use crate::tmux::Tmux;
-use crate::worktree::Op;
-use anyhow::{Result, bail};
-use serde_json::{Value, to_value};
+use super::log::log;
+use crate::model::Actor;
+use crate::service::Team;
+use crate::service::folder::Folder;
+use crate::service::intake::{Intake, Taken};
+use crate::sys::{fifo, files, folders};
+use anyhow::Result;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-pub(super) fn abandon(team: &Team) -> Result<()> {
-    let answer: Answer =
-        Err("the courier was restarted half-way; see what was done with `orca log`, and try again".into());
-    team.store.answer_abandoned(&serde_json::to_string(&answer)?)
-}
+/// How often an outbox is read without a poke, which a sandbox may be unable to give.
+const UNPOKED_PASS: Duration = Duration::from_secs(1);
+const TIDY_EVERY: Duration = Duration::from_secs(60);
+/// While the asker itself is serving its outbox.
+const WHILE_TAKEN: Duration = Duration::from_millis(5);
 
-pub(super) fn serve(team: &Team, id: i64, request: &str) -> Result<()> {
-    let attempt = || {
-        let (from, request): (String, Request) = serde_json::from_str(request)?;
-        carry_out(team, &from, &request)
-    };
-    let answer: Answer = attempt().map_err(|error| format!("{error:#}"));
-    team.store.answer_request(id, &serde_json::to_string(&answer)?)
-}
+/// The keys of the jobs that are running.
+#[derive(Clone, Default)]
+struct InHand(Arc<Mutex<BTreeSet<String>>>);
 
-pub fn carry_out(team: &Team, from: &str, request: &Request) -> Result<Value> {
-    if let Request::Look { name, .. } | Request::Tail { name, .. } | Request::Keep { name } = request
-        && let Some(host) = team.home.spec(name)?.host
-    {
-        return link::call(team, &host, &Call::Request(request.clone()));
+impl InHand {
+    fn keys(&self) -> std::sync::MutexGuard<'_, BTreeSet<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-    Ok(match request {
-        Request::Spawn(request) => to_value(spawn::spawn(team, from, request)?)?,
-        Request::Close { name } => to_value(spawn::close(team, from, name)?)?,
-        Request::Keep { name } => team.store.change_agent(name, |agent| {
-            anyhow::ensure!(!agent.closed, "{name} has closed already; mail reopens it, and then it can be kept");
-            agent.transient = false;
-            Ok(Value::Null)
-        })?,
-        Request::Look { name, lines } => to_value(look(team, name, *lines)?)?,
-        Request::Tail { name, turns } if team.store.agent(name)?.delivery == Delivery::Hooks => {
-            to_value(team.tail(name, *turns)?)?
-        }
-        Request::Tail { name, turns } => {
-            let lines = look(team, name, turns.saturating_mul(20).min(80))?.lines;
-            to_value(Tail::of(0, vec![format!("screen:\n{lines}")]))?
-        }
-        Request::Evidence => to_value(trees::evidence(team, from)?)?,
-        Request::Worktree(Op::Exchange { .. } | Op::Release { .. }) => {
-            bail!("that is for the lead's machine to ask; run `orca done REPORT`")
-        }
-        Request::Worktree(Op::Purge { .. }) => {
-            bail!("only the person can delete what is saved; use `orca send human` to ask")
-        }
-        Request::Worktree(op) => to_value(trees::run(&team.home.info.checkout, from, op)?)?,
-        Request::StandingOff => to_value(team.home.set_standing(false)?)?,
-    })
+
+    fn start(&self, folder: &Folder, job: Taken) {
+        let (in_hand, folder, key) = (self.clone(), folder.clone(), job.key.clone());
+        self.keys().insert(key.clone());
+        std::thread::spawn(move || {
+            job.finish().inspect_err(log).ok();
+            in_hand.keys().remove(&key);
+            folder.poke();
+        });
+    }
 }
 
-fn look(team: &Team, name: &str, lines: usize) -> Result<Look> {
-    let found = pane::target::find(
-        &Tmux::at(&team.home.info.socket),
-        &panes::find(&team.home, name)?.id,
-        None,
-        lines.min(100_000),
-    )?;
-    Ok(Look { screen: found.pane.screen, lines: found.lines })
+/// Serves an outbox until its agent has exited.
+pub fn serve(team: &Team, actor: Actor) -> Result<()> {
+    let folder = Folder::of_actor(&team.home, actor);
+    if folder.actor == Actor::Person || folder.is_shared() {
+        files::private_dir(&folder.outbox())?;
+    }
+    let (in_hand, mut listener, mut tidied) = (InHand::default(), None, Instant::now());
+    loop {
+        // Its agent can delete or replace the FIFO. It then only waits longer.
+        if (listener.is_none() || !fifo::has_reader(&folder.fifo())) && folders::is_real(&folder.outbox()) {
+            listener = fifo::Listener::new(&folder.fifo()).ok();
+        }
+        let running = in_hand.keys().clone();
+        let pause = match Intake::open(team, &folder)? {
+            Some(intake) => {
+                let served =
+                    intake.serve(&running, Some(&mut |job| in_hand.start(&folder, job))).inspect_err(log).unwrap_or(0);
+                if tidied.elapsed() >= TIDY_EVERY {
+                    tidied = Instant::now();
+                    intake.tidy().inspect_err(log).ok();
+                }
+                if served > 1 { Duration::ZERO } else { UNPOKED_PASS }
+            }
+            None if folders::is_real(&folder.outbox()) => WHILE_TAKEN,
+            None => UNPOKED_PASS,
+        };
+        let is_poked = match &mut listener {
+            Some(listener) => listener.wait(pause),
+            None => {
+                std::thread::sleep(pause);
+                false
+            }
+        };
+        let has_exited =
+            |name| team.store.find_session(name).is_ok_and(|session| session.is_none_or(|session| !session.is_alive()));
+        if !is_poked
+            && pause == UNPOKED_PASS
+            && in_hand.keys().is_empty()
+            && folder.actor.agent().is_some_and(has_exited)
+        {
+            return Ok(());
+        }
+    }
 }

@@ -48,11 +48,11 @@ fn launch(launch: &Launch) -> Result<Plan> {
     let mut settings =
         take_settings(&mut plan.args, launch.checkout).context("cannot read Claude Code's --settings")?;
     let commands = launch.allowed.iter().map(|command| format!("Bash({command})"));
-    let allow: Vec<String> = commands.chain([format!("Read(/{}/**)", launch.mail)]).collect();
-    merge(&mut settings, KIND.hooks_json(launch.orca));
+    let allow: Vec<String> = commands.chain([format!("Read(/{}/**)", launch.answers)]).collect();
+    merge(&mut settings, KIND.hooks_json(&KIND.hook_command(launch.orca)));
     merge(
         &mut settings,
-        json!({"permissions": {"allow": allow, "additionalDirectories": launch.grants}, "sandbox": {"filesystem": {"allowWrite": [launch.mail]}}}),
+        json!({"permissions": {"allow": allow, "additionalDirectories": launch.grants}, "sandbox": {"filesystem": {"allowWrite": [launch.outbox], "allowRead": [launch.outbox, launch.answers, launch.binaries]}}}),
     );
     let file = launch.dir.join("settings.json");
     files::write(&file, settings.to_string())?;

@@ -32,7 +32,7 @@ pub static KIND: Kind = Kind {
     notices_at: Moment::BeforeTool,
     forgot: None,
     log: Log::Firm,
-    fate: |_, _| Fate::Parked,
+    fate: |_, _| Fate::Unread,
 };
 
 fn launch(launch: &Launch) -> Result<Plan> {
@@ -100,25 +100,37 @@ impl Settings {
         })
     }
 
-    /// Makes the mail folder and the grants writable, and nothing else. `--add-dir` is fatal in a folder that is not yet
+    /// Makes the outbox and the grants writable, and nothing else. `--add-dir` is fatal in a folder that is not yet
     /// trusted and under a read-only sandbox, so the folders join the person's own writable roots instead,
     /// unless such an override would hide a project's or be ignored.
     fn grant(&self, launch: &Launch) -> Vec<String> {
         const ROOTS: &str = "sandbox_workspace_write.writable_roots";
-        let folders = [launch.mail.to_owned()].into_iter().chain(launch.granted());
+        let folders = [launch.outbox.to_owned()].into_iter().chain(launch.granted());
         let project: String =
             launch.projects().filter_map(|folder| files::read_small(&folder.join(".codex/config.toml"))).collect();
         if project.contains("writable_roots")
             || project.contains("default_permissions")
             || self.get("default_permissions").is_some()
         {
-            return folders.flat_map(|folder| ["--add-dir".into(), folder]).collect();
+            return folders.flat_map(|folder| ["--add-dir".into(), folder]).chain(self.let_read(launch)).collect();
         }
         let own = self.get(ROOTS).into_iter().flat_map(|(folder, roots)| {
             let roots = roots.as_array().into_iter().flatten().filter_map(Value::as_str);
             roots.map(|root| if root.starts_with('~') { root.into() } else { folder.join(root).display().to_string() })
         });
         vec!["-c".into(), format!("{ROOTS}={}", Value::from(own.chain(folders).collect::<Vec<String>>()))]
+    }
+
+    /// A permission profile of the person's own may deny reading everything that it does not name.
+    fn let_read(&self, launch: &Launch) -> Vec<String> {
+        let profile = self.get("default_permissions").and_then(|(_, name)| name.as_str());
+        let Some(profile) = profile.filter(|name| crate::model::is_name(name)) else { return vec![] };
+        let key = format!("permissions.{profile}.filesystem");
+        // Overrides are merged with the files, but of two overrides only the last counts.
+        let given = self.get(&key).filter(|(folder, _)| folder.as_os_str().is_empty());
+        let mut paths = given.and_then(|(_, paths)| paths.as_table()).cloned().unwrap_or_default();
+        paths.extend([launch.answers, launch.binaries].map(|folder| (folder.into(), "read".into())));
+        vec!["-c".into(), format!("{key}={}", Value::from(paths))]
     }
 
     /// Gets orca's variables to tool calls, whatever the person's policy keeps from them.

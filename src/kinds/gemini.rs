@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 const TRUST_LIST: &str = "GEMINI_CLI_TRUSTED_FOLDERS_PATH";
+/// It runs in every session. In a team, PATH leads to that team's own copy of orca.
+const HOOK: &str = "! printenv ORCA_AGENT >/dev/null || exec orca hook gemini";
 const TRUSTED: &str = "TRUST_FOLDER";
 const DISTRUSTED: &str = "DO_NOT_TRUST";
 
@@ -26,11 +28,11 @@ pub static KIND: Kind = Kind {
         ("AfterTool", Moment::AfterTool),
         ("AfterAgent", Moment::Stop),
     ],
-    installs: Some(|orca, own_env| {
+    installs: Some(|own_env| {
         let extension = folder(own_env).join("extensions/orca");
         vec![
             (extension.join("gemini-extension.json"), json!({"name": "orca", "version": "1.0.0"}).to_string()),
-            (extension.join("hooks/hooks.json"), KIND.hooks_json(orca).to_string()),
+            (extension.join("hooks/hooks.json"), KIND.hooks_json(HOOK).to_string()),
         ]
     }),
     launch,

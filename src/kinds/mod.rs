@@ -6,10 +6,12 @@ mod codex;
 mod gemini;
 pub mod hook;
 mod opencode;
+pub mod reset;
 pub mod rules;
 pub mod screen;
 pub mod scripted;
 
+use crate::core::session::{Fate, Log};
 use crate::sys::text;
 use anyhow::Result;
 use hook::Moment;
@@ -23,7 +25,7 @@ pub static LEADS: [&Kind; 4] = [&claude::KIND, &codex::KIND, &gemini::KIND, &ope
 pub static WORKERS: [&Kind; 4] = [&codex::KIND, &claude::KIND, &gemini::KIND, &opencode::KIND];
 
 pub type Env = BTreeMap<String, String>;
-type Installs = fn(orca: &str, own_env: &Env) -> Vec<(PathBuf, String)>;
+type Installs = fn(own_env: &Env) -> Vec<(PathBuf, String)>;
 
 /// The agent that `orca demo` runs.
 pub static DEMO: &Kind = &scripted::KIND;
@@ -58,22 +60,14 @@ pub struct Kind {
     pub fate: fn(transcript: &str, tag: &str) -> Fate,
 }
 
-/// What its transcript tells about the text that hooks add to the conversation.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Log {
-    None,
-    /// The text is there, and stays in the conversation once the model has been called with it.
-    Firm,
-    /// The text is there, but a turn can be rolled back until it ends, so `fate` always decides.
-    Revocable,
-}
+/// How much text a hook can give every kind whole.
+pub const CONTEXT_BUDGET: usize = 9_600;
+/// A longer body goes by file.
+pub const MAX_INLINE: usize = 7_500;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
-    Kept,
-    Lost,
-    /// In the conversation, but unseen by the model until another turn starts.
-    Parked,
+/// Whether a body reaches every kind's model unchanged. Claude Code rewrites this one closing tag, and none passes a NUL on.
+pub fn survives_hooks(body: &str) -> bool {
+    body.len() <= MAX_INLINE && !body.contains("</system-reminder>") && !body.contains('\0')
 }
 
 pub struct Launch<'a> {
@@ -89,8 +83,11 @@ pub struct Launch<'a> {
     pub grants: &'a [PathBuf],
     /// A private folder for generated files.
     pub dir: &'a Path,
-    /// The part of the team's folder that a sandbox is granted.
-    pub mail: &'a str,
+    /// The one folder of the team's that its sandbox may write.
+    pub outbox: &'a str,
+    /// Those that it must be able to read.
+    pub answers: &'a str,
+    pub binaries: &'a str,
     /// A FIFO. An agent that can start a turn by itself submits `ring` whenever this is written to.
     pub bell: Option<&'a str>,
     pub ring: &'a str,
@@ -155,10 +152,23 @@ impl Plan {
 }
 
 impl Kind {
-    pub fn has_hooks(&self, orca: &str, own_env: &Env) -> bool {
-        let is_there =
-            |(path, text): &(PathBuf, String)| std::fs::read_to_string(path).is_ok_and(|found| found == *text);
-        self.installs.is_none_or(|files| files(orca, own_env).iter().all(is_there))
+    pub fn has_hooks(&self, own_env: &Env) -> bool {
+        let is_there = |(path, text): &(PathBuf, String)| {
+            std::fs::read_to_string(path).is_ok_and(|found| found == *text || self.runs_orca_by_path(&found))
+        };
+        self.installs.is_none_or(|files| files(own_env).iter().all(is_there))
+    }
+
+    /// Whether this is a hook table as release 0.1 installed it, and its binary is still there.
+    fn runs_orca_by_path(&self, table: &str) -> bool {
+        let table: serde_json::Value = serde_json::from_str(table).unwrap_or_default();
+        let words = table["hooks"][self.events[0].0][0]["hooks"][0]["command"]
+            .as_str()
+            .and_then(shlex::split)
+            .unwrap_or_default();
+        words
+            .first()
+            .is_some_and(|orca| Path::new(orca).is_file() && table == self.hooks_json(&self.hook_command(orca)))
     }
 
     /// Whether this hook is of a copy that an agent started in a tool call. Installed hooks run in that too.
@@ -172,8 +182,8 @@ impl Kind {
     }
 
     /// The hook table in the JSON form that Claude Code and Gemini CLI share.
-    fn hooks_json(&self, orca: &str) -> serde_json::Value {
-        let handler = serde_json::json!([{"hooks": [{"type": "command", "command": self.hook_command(orca)}]}]);
+    fn hooks_json(&self, command: &str) -> serde_json::Value {
+        let handler = serde_json::json!([{"hooks": [{"type": "command", "command": command}]}]);
         let events: BTreeMap<_, _> = self.events.iter().map(|(event, _)| (event, &handler)).collect();
         serde_json::json!({"hooks": events})
     }

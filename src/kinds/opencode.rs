@@ -30,14 +30,14 @@ pub static KIND: Kind = Kind {
     notices_at: Moment::BeforeTool,
     forgot: None,
     log: Log::None,
-    fate: |_, _| Fate::Parked,
+    fate: |_, _| Fate::Unread,
 };
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 
 fn launch(launch: &Launch) -> Result<Plan> {
-    let Launch { orca, bell, ring, allowed, harmless, mail, resume, .. } = launch;
-    let folders: Vec<String> = [mail.to_string()].into_iter().chain(launch.granted()).collect();
+    let Launch { orca, bell, ring, allowed, harmless, answers, resume, .. } = launch;
+    let folders: Vec<String> = [answers.to_string()].into_iter().chain(launch.granted()).collect();
     let settings = json!({"orca": orca, "bell": bell, "ring": ring, "allowed": allowed, "harmless": harmless, "folders": folders, "session": resume});
     let plugin = launch.dir.join("orca.js");
     files::write(&plugin, super::with_settings(include_str!("opencode.js"), settings))?;

@@ -1,30 +1,9 @@
 //! Screen rules: data that says where an agent's input box is and what its screen means.
 
 use super::screen::{Screen, squash};
+use crate::model::{Ending, State};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum State {
-    #[default]
-    Starting,
-    Idle,
-    Working,
-    Blocked,
-    Limited,
-    Exited,
-    Unknown,
-}
-
-/// How a turn ended, where it did not simply finish.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Ending {
-    Interrupted,
-    Error,
-}
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]

@@ -2,7 +2,8 @@
 //! and only if the pane is still as it was seen: tmux checks and types in one step.
 
 use super::{Pane, look_commands};
-use crate::sys::{Usage, text};
+use crate::model::Error;
+use crate::sys::text;
 use crate::tmux::{Cmd, Scope, Tmux, equals};
 use anyhow::{Result, ensure};
 use tmux_interface::{DisplayMessage, PasteBuffer, RunShell, SendKeys, SetBuffer};
@@ -19,7 +20,7 @@ pub enum Stroke<'a> {
 }
 
 /// Types only if the cursor has not moved since `seen`, and returns a new look. `None` if it has.
-pub fn strike(tmux: &Tmux, seen: &Pane, stroke: Stroke) -> Result<Option<Pane>> {
+pub fn type_if_unmoved(tmux: &Tmux, seen: &Pane, stroke: Stroke) -> Result<Option<Pane>> {
     let keys = match stroke {
         Stroke::Line { text, known: true } => raw(seen, &format!("\x1b[200~{text}\x1b[201~")),
         Stroke::Line { text, known: false } => paste(seen, text, PasteBuffer::new().bracket_codes()),
@@ -80,10 +81,10 @@ pub fn check_keys(keys: &[String]) -> Result<()> {
             is_character && (modifiers.contains("s-") || modifiers.contains(['c', '^']) && !has_control_code);
         if unsendable || !single && !NAMES.split_whitespace().any(|known| known == name) {
             let key = text::line(key, 40);
-            return Err(Usage(format!(
-                "`{key}` is not a key such as Enter, Escape, Up or C-c; for text use `tmux-bridge type`"
-            ))
-            .into());
+            anyhow::bail!(Error::usage(
+                format!("`{key}` is not a key such as Enter, Escape, Up or C-c"),
+                "for text use `tmux-bridge type`"
+            ));
         }
     }
     Ok(())

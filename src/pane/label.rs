@@ -1,7 +1,8 @@
 //! Labels, which are the pane option `@name`.
 
 use super::{Pane, target};
-use crate::sys::{Usage, text};
+use crate::model::Error;
+use crate::sys::text;
 use crate::tmux::{self, Cmd, Scope, Tmux};
 use anyhow::{Result, bail, ensure};
 
@@ -12,7 +13,10 @@ pub fn set(tmux: &Tmux, pane: &Pane, label: &str) -> Result<()> {
         && !label.contains(|c: char| c == '#' || c.is_control());
     ensure!(
         valid,
-        Usage("a label has up to 120 bytes, no # or control character, and does not start with % or -".into())
+        Error::usage(
+            "a label has up to 120 bytes, no # or control character, and does not start with % or -",
+            "choose another"
+        )
     );
     // Checked and set in one step, so that two callers cannot both get the label.
     let others = format!(

@@ -1,6 +1,6 @@
 //! Waiting for a pane to go idle, or to show some text.
 
-use crate::kinds::rules::State;
+use crate::model::State;
 use crate::sys::clock;
 use anyhow::{Result, bail};
 use regex::Regex;

@@ -1,235 +1,180 @@
-//! What is known of each agent. Hooks and the courier both change it, each inside a transaction.
+//! Each agent's identity, its session, and what it has been told.
 
-use super::messages::Reason;
-use super::{Id, Store, json};
-use crate::kinds::rules::{Ending, State};
-use crate::sys::clock::Ms;
-use anyhow::{Context, Result};
+use super::sql::{Json, json};
+use super::{Store, Tx};
+use crate::core::session::Session;
+use crate::model::{Agent, AgentName, Error, State, Timestamp};
+use crate::sys::text;
+use anyhow::Result;
+use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Role {
-    Lead,
-    #[default]
-    Worker,
-    Peer,
+const IDENTITY: &str = "name, number, role, lead, program, kind, model, checkout, started_in, worktree, worktree_id, host, joined, instructions";
+/// Longer than any line of leads. It only guards against a circle.
+const LONGEST_LINE: usize = 256;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub agent: Agent,
+    pub session: Session,
 }
 
-/// How mail gets in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Delivery {
-    /// Ring and take.
-    #[default]
-    Hooks,
-    /// Typed, when the screen rules say that it is safe.
-    Typed,
-    /// Typed, when the screen is still.
-    Blind,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Agent {
-    pub name: String,
-    pub role: Role,
-    pub kind: String,
-    pub lead: Option<String>,
-    pub checkout: PathBuf,
-    pub worktree: Option<String>,
-    /// The machine that it runs on, if not this one.
-    pub host: Option<String>,
-    pub joined: bool,
-    pub delivery: Delivery,
-    /// It closes after its report.
-    pub transient: bool,
-    pub closed: bool,
-
-    pub pane: Option<String>,
-    pub launched_at: Ms,
-    /// That launch had an earlier conversation or a first prompt, which a screen may show only after its box.
-    pub awaits_history: bool,
-    pub state: State,
-    pub since: Ms,
-    pub output_at: Ms,
-    /// Since when the screen has looked idle while the hooks say that a turn runs.
-    pub doubt_since: Option<Ms>,
-    /// When the person last cut a turn short.
-    pub interrupted_at: Ms,
-    pub limit: Option<Limit>,
-
-    pub session: Option<String>,
-    pub transcript: Option<PathBuf>,
-    /// An offer has been found in its transcript, so one that is missing there was lost.
-    pub logs_context: bool,
-    /// The sessions of the person's latest side chats with it.
-    pub side_chats: Vec<String>,
-    pub turn: Turn,
-    /// Turns in a row that orca has started again after an API error.
-    pub retries: u8,
-    pub offers: Vec<Offer>,
-    pub ring: Ring,
-    /// Why its mail waits.
-    pub held: Option<Reason>,
-    /// When it was last given mail or a prompt.
-    pub handed_at: Ms,
-    /// Who waits to hear from it: its task's giver, and whoever asked it these questions.
-    pub owes: BTreeMap<String, Vec<Id>>,
-    /// How many mails in a row, with no work between them, led to this turn.
-    pub hops: u32,
-    /// Mails sent on a standing grant since the person last typed here.
-    pub replies: u32,
-    pub told: Told,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Turn {
-    pub id: Option<String>,
-    pub open: bool,
-    /// The time of the last hook.
-    pub at: Ms,
-    /// The transcript's length at its start.
-    pub offset: u64,
-    pub tool_calls: u32,
-    /// Calls under way to subagents whose hooks look like the agent's own.
-    pub delegations: u32,
-    /// Subagents run on after the turn's end.
-    pub subagents: bool,
-    /// A background command runs on, whose end will start another turn.
-    pub commands: bool,
-    /// Waking mail was handed over in it.
-    pub mailed: bool,
-    pub ending: Option<Ending>,
-    pub words: String,
-}
-
-/// Mail that a take has given out and that is not yet known to have been kept.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Offer {
-    pub tag: String,
-    pub ids: Vec<Id>,
-    pub with_prompt: bool,
-    /// `orca inbox` is printing it, and settles it itself unless it is killed.
-    pub by_inbox: bool,
-    /// An earlier ring got nothing through.
-    pub again: bool,
-    /// The transcript's length before the take.
-    pub offset: u64,
-    /// The model has since been called.
-    pub seen: bool,
-    /// Another turn began with no prompt hook, so what the model does says nothing about this offer.
-    pub overtaken: bool,
-    pub parked: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Ring {
-    pub stage: Stage,
-    pub at: Ms,
-    /// Rings since mail last got through.
-    pub count: u8,
-    /// The message being typed, for an agent without hooks.
-    pub typing: Option<Id>,
-    /// What stood before the cursor when it was pasted, for a program without screen rules.
-    pub prompt: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Stage {
-    #[default]
-    Quiet,
-    Pasted,
-    Showing,
-    Sent,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Limit {
-    pub until: Ms,
-    pub resumed: bool,
-}
-
-/// What it has been told already, and is not told again.
+/// What an agent has been told of its surroundings, and is not told again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Told {
-    pub room: Id,
-    pub note: Id,
+    /// The last post in its room.
+    pub post: i64,
+    /// The revision of its note.
+    pub note: i64,
+    /// A checksum of others' claims.
     pub claims: String,
+    /// The claims that it has been warned of.
     pub overlaps: Vec<String>,
-    /// The quiet spell, by its start, that its lead has heard of.
-    pub quiet: Ms,
 }
 
-impl Offer {
-    /// Whether it is in the conversation that the running turn has.
-    pub fn is_current(&self) -> bool {
-        self.parked || !self.overtaken
-    }
+fn read(row: &Row) -> rusqlite::Result<Agent> {
+    Ok(Agent {
+        name: row.get(0)?,
+        number: row.get(1)?,
+        role: row.get(2)?,
+        lead: row.get(3)?,
+        program: row.get(4)?,
+        kind: row.get(5)?,
+        model: row.get(6)?,
+        checkout: row.get::<_, String>(7)?.into(),
+        started_in: row.get::<_, Option<String>>(8)?.map(PathBuf::from),
+        worktree: row.get(9)?,
+        worktree_id: row.get(10)?,
+        host: row.get(11)?,
+        joined: row.get::<_, Option<Json<_>>>(12)?.map(|Json(joined)| joined),
+        instructions: row.get(13)?,
+    })
 }
 
-impl Agent {
-    pub fn is_alive(&self) -> bool {
-        self.state != State::Exited
-    }
-
-    pub fn active_at(&self) -> Ms {
-        self.output_at.max(self.turn.at).max(self.launched_at)
-    }
-
-    pub fn set_state(&mut self, state: State, now: Ms) {
-        if self.state != state {
-            (self.state, self.since) = (state, now);
-        }
-    }
+fn unknown(name: &str) -> Error {
+    Error::not_found(format!("no agent is called {}", text::line(name, 60)), "run `orca who`")
 }
 
 impl Store {
+    /// In the order they were added.
     pub fn agents(&self) -> Result<Vec<Agent>> {
-        self.all("SELECT data FROM agents ORDER BY rowid", [], |row| json(row, 0))
+        self.all(&format!("SELECT {IDENTITY} FROM agents ORDER BY rowid"), [], read)
+    }
+
+    pub fn members(&self) -> Result<Vec<Member>> {
+        let sql = format!("SELECT {IDENTITY}, session FROM agents ORDER BY rowid");
+        self.all(&sql, [], |row| Ok(Member { agent: read(row)?, session: json(row, 14)? }))
     }
 
     pub fn find_agent(&self, name: &str) -> Result<Option<Agent>> {
-        self.one("SELECT data FROM agents WHERE name = ?", [name], |row| json(row, 0))
+        self.one(&format!("SELECT {IDENTITY} FROM agents WHERE name = ?"), [name], read)
     }
 
     pub fn agent(&self, name: &str) -> Result<Agent> {
-        self.find_agent(name)?.with_context(|| format!("no agent is called {name}; run `orca who`"))
+        Ok(self.find_agent(name)?.ok_or_else(|| unknown(name))?)
     }
 
+    /// The agent, its lead, that one's lead, and so on. Empty if there is no such agent.
+    pub fn line_of(&self, name: &AgentName) -> Result<Vec<Agent>> {
+        let mut line = Vec::from_iter(self.find_agent(name)?);
+        while let Some(lead) = line.last().and_then(|agent| agent.lead.clone()).filter(|_| line.len() < LONGEST_LINE) {
+            let Some(lead) = self.find_agent(&lead)? else { break };
+            line.push(lead);
+        }
+        Ok(line)
+    }
+
+    pub fn find_session(&self, name: &AgentName) -> Result<Option<Session>> {
+        self.one("SELECT session FROM agents WHERE name = ?", [name], |row| json(row, 0))
+    }
+
+    pub fn session(&self, name: &AgentName) -> Result<Session> {
+        Ok(self.find_session(name)?.ok_or_else(|| unknown(name))?)
+    }
+
+    pub fn told(&self, name: &AgentName) -> Result<Told> {
+        Ok(self.one("SELECT told FROM agents WHERE name = ?", [name], |row| json(row, 0))?.unwrap_or_default())
+    }
+
+    /// The workers of `lead` that have been quiet since before `cutoff`, in a spell that it has not heard of, and since when.
+    pub fn quiet_workers(&self, lead: &AgentName, cutoff: Timestamp) -> Result<Vec<(AgentName, Timestamp)>> {
+        let sql = "SELECT name, quiet_since FROM agents WHERE lead = ? AND quiet_since <= ? AND quiet_since IS NOT quiet_told";
+        self.all(sql, (lead, cutoff), |row| row.try_into())
+    }
+}
+
+impl Tx<'_> {
+    /// Adds an agent, or changes its identity. A new one has a session that is starting.
     pub fn put_agent(&self, agent: &Agent) -> Result<()> {
+        let values = "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14";
+        let sql = format!(
+            "INSERT INTO agents ({IDENTITY}, session) VALUES ({values}, '{{}}') ON CONFLICT (name) DO UPDATE SET ({IDENTITY}) = ({values})"
+        );
+        let Agent {
+            name,
+            role,
+            lead,
+            number,
+            program,
+            kind,
+            model,
+            instructions,
+            checkout,
+            started_in,
+            worktree,
+            worktree_id,
+            host,
+            joined,
+        } = agent;
+        let (checkout, started_in) =
+            (checkout.to_string_lossy(), started_in.as_ref().map(|folder| folder.to_string_lossy()));
+        let joined = joined.as_ref().map(Json);
+        let row = params![
+            name,
+            number,
+            role,
+            lead,
+            program,
+            kind,
+            model,
+            checkout,
+            started_in,
+            worktree,
+            worktree_id,
+            host,
+            joined,
+            instructions
+        ];
+        self.execute(&sql, row).map(drop)
+    }
+
+    pub fn put_session(&self, name: &AgentName, session: &Session) -> Result<()> {
         // A build that prints nothing is still a turn in progress, so only an idle agent is quiet.
-        let quiet = (agent.state == State::Idle && agent.told.quiet != agent.active_at()).then(|| agent.active_at());
-        let sql =
-            "INSERT INTO agents VALUES (?1, ?2, ?3, ?4) ON CONFLICT (name) DO UPDATE SET quiet_since = ?3, data = ?4";
-        self.execute(sql, (&agent.name, &agent.lead, quiet, serde_json::to_string(agent)?)).map(drop)
+        let quiet_since = (session.state() == State::Idle).then(|| session.active_at());
+        self.execute(
+            "UPDATE agents SET quiet_since = ?, session = ? WHERE name = ?",
+            (quiet_since, Json(session), name),
+        )
+        .map(drop)
     }
 
-    /// The workers of `lead` that have been quiet since before `cutoff`, in a spell it has not heard of.
-    pub fn quiet_workers(&self, lead: &str, cutoff: Ms) -> Result<Vec<Agent>> {
-        self.all("SELECT data FROM agents WHERE lead = ? AND quiet_since <= ?", (lead, cutoff), |row| json(row, 0))
+    pub fn change_told<T>(&self, name: &AgentName, change: impl FnOnce(&mut Told) -> Result<T>) -> Result<T> {
+        let before = self.told(name)?;
+        let mut told = before.clone();
+        let value = change(&mut told)?;
+        if told != before {
+            self.execute("UPDATE agents SET told = ? WHERE name = ?", (Json(told), name))?;
+        }
+        Ok(value)
     }
 
-    pub fn change_agent<T>(&self, name: &str, change: impl FnOnce(&mut Agent) -> Result<T>) -> Result<T> {
-        self.write(|| {
-            let before = self.agent(name)?;
-            let mut agent = before.clone();
-            let value = change(&mut agent)?;
-            if agent != before {
-                self.put_agent(&agent)?;
-            }
-            Ok(value)
-        })
+    pub fn note_quiet_told(&self, name: &AgentName, spell: Timestamp) -> Result<()> {
+        self.execute("UPDATE agents SET quiet_told = ? WHERE name = ?", (spell, name)).map(drop)
     }
 
-    pub fn remove_agent(&self, name: &str) -> Result<()> {
+    pub fn remove_agent(&self, name: &AgentName) -> Result<()> {
         self.execute("DELETE FROM agents WHERE name = ?", [name]).map(drop)
     }
 }

@@ -1,8 +1,9 @@
 //! The team's history, apart from its mail.
 
-use super::Store;
-use crate::sys::clock::Ms;
+use super::{Store, Tx};
+use crate::model::{AgentName, Party, Timestamp};
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -10,18 +11,25 @@ pub enum Topic {
     Agent,
     Task,
     Alert,
-    /// One side of a turn, for `orca tail`. The log leaves these out.
-    Turn,
+    /// What an agent was told in a turn, and how it answered, for `orca tail`. The log leaves these out.
+    Prompt,
+    Answer,
 }
 
-#[derive(serde::Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Event {
     #[serde(skip)]
     pub id: i64,
-    pub at: Ms,
+    pub at: Timestamp,
     pub agent: String,
     pub kind: String,
     pub text: String,
+}
+
+impl Event {
+    pub fn is_answer(&self) -> bool {
+        self.kind == <&str>::from(Topic::Answer)
+    }
 }
 
 impl Store {
@@ -32,22 +40,24 @@ impl Store {
         Ok(self.all(&format!("SELECT * FROM events {rest}"), params, read)?.into_iter().rev().collect())
     }
 
-    pub fn record(&self, topic: Topic, agent: &str, text: &str, now: Ms) -> Result<()> {
-        self.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", (now, agent, <&str>::from(topic), text)).map(drop)
-    }
-
     /// The newest `limit` events after `after`, oldest first.
-    pub fn recent_events(&self, after: i64, limit: i64) -> Result<Vec<Event>> {
-        self.events("WHERE id > ? AND kind != 'turn' ORDER BY id DESC LIMIT ?", (after, limit))
+    pub fn recent_events(&self, after: i64, limit: u32) -> Result<Vec<Event>> {
+        self.events("WHERE id > ? AND kind NOT IN ('prompt', 'answer') ORDER BY id DESC LIMIT ?", (after, limit))
     }
 
-    pub fn turns(&self, agent: &str, limit: i64) -> Result<Vec<Event>> {
-        self.events("WHERE kind = 'turn' AND agent = ? ORDER BY id DESC LIMIT ?", (agent, limit))
+    pub fn turns(&self, agent: &AgentName, limit: u32) -> Result<Vec<Event>> {
+        self.events("WHERE kind IN ('prompt', 'answer') AND agent = ? ORDER BY id DESC LIMIT ?", (agent, limit))
     }
 
-    pub fn count_turns(&self, agent: &str) -> Result<i64> {
-        Ok(self
-            .one("SELECT count(*) FROM events WHERE kind = 'turn' AND agent = ?", [agent], |row| row.get(0))?
-            .unwrap_or(0))
+    pub fn count_turns(&self, agent: &AgentName) -> Result<i64> {
+        let sql = "SELECT count(*) FROM events WHERE kind IN ('prompt', 'answer') AND agent = ?";
+        Ok(self.one(sql, [agent], |row| row.get(0))?.unwrap_or(0))
+    }
+}
+
+impl Tx<'_> {
+    pub fn record(&self, topic: Topic, about: impl Into<Party>, text: &str, now: Timestamp) -> Result<()> {
+        self.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", (now, about.into(), <&str>::from(topic), text))
+            .map(drop)
     }
 }

@@ -1,42 +1,32 @@
-//! Requests to the courier and their answers, both as JSON.
+//! Which requests have been carried out, so that none is carried out twice, whoever is killed when.
 
-use super::Store;
+use super::{Store, Tx};
+use crate::model::{Actor, Party, Timestamp};
 use anyhow::Result;
 
+pub enum Served {
+    /// Its work is not one transaction, and may have been cut short.
+    Begun,
+    /// With the answer, as JSON.
+    Done(String),
+}
+
 impl Store {
-    pub fn add_request(&self, request: &str) -> Result<i64> {
-        self.execute("INSERT INTO requests (taken, data) VALUES (0, ?)", [request])?;
-        Ok(self.0.last_insert_rowid())
+    pub fn served(&self, asker: &Actor, key: &str) -> Result<Option<Served>> {
+        let read = |row: &rusqlite::Row| Ok(row.get::<_, Option<String>>(0)?.map_or(Served::Begun, Served::Done));
+        self.one("SELECT answer FROM requests WHERE asker = ? AND key = ?", (Party::from(asker), key), read)
+    }
+}
+
+impl Tx<'_> {
+    pub fn note_served(&self, asker: &Actor, key: &str, served: Served, now: Timestamp) -> Result<()> {
+        let answer = if let Served::Done(answer) = served { Some(answer) } else { None };
+        self.execute("INSERT OR REPLACE INTO requests VALUES (?, ?, ?, ?)", (Party::from(asker), key, now, answer))
+            .map(drop)
     }
 
-    /// The requests not yet taken. Each is given out once.
-    pub fn take_requests(&self) -> Result<Vec<(i64, String)>> {
-        let waiting: Vec<(i64, String)> =
-            self.all("SELECT id, data FROM requests WHERE NOT taken", [], |row| row.try_into())?;
-        let mut taken = Vec::new();
-        for request in waiting {
-            if self.execute("UPDATE requests SET taken = 1 WHERE id = ?", [request.0])? == 1 {
-                taken.push(request);
-            }
-        }
-        Ok(taken)
-    }
-
-    pub fn answer_request(&self, id: i64, answer: &str) -> Result<()> {
-        self.execute("UPDATE requests SET answer = ? WHERE id = ?", (answer, id)).map(drop)
-    }
-
-    /// Answers whatever an earlier courier took and left unfinished.
-    pub fn answer_abandoned(&self, answer: &str) -> Result<()> {
-        self.execute("UPDATE requests SET answer = ? WHERE taken AND answer IS NULL", [answer]).map(drop)
-    }
-
-    /// Whether it was taken, and its answer.
-    pub fn request(&self, id: i64) -> Result<(bool, Option<String>)> {
-        Ok(self.one("SELECT taken, answer FROM requests WHERE id = ?", [id], |row| row.try_into())?.unwrap_or_default())
-    }
-
-    pub fn remove_request(&self, id: i64) -> Result<()> {
-        self.execute("DELETE FROM requests WHERE id = ?", [id]).map(drop)
+    /// Only for an asker whose folder holds none of them any longer.
+    pub fn forget_served(&self, asker: &Actor, before: Timestamp) -> Result<()> {
+        self.execute("DELETE FROM requests WHERE asker = ? AND at < ?", (Party::from(asker), before)).map(drop)
     }
 }

@@ -1,29 +1,75 @@
-CREATE TABLE agents (name TEXT PRIMARY KEY, lead TEXT, quiet_since INTEGER, data TEXT NOT NULL);
+CREATE TABLE agents (
+  name TEXT PRIMARY KEY,
+  number INTEGER NOT NULL,
+  role TEXT NOT NULL,
+  lead TEXT,
+  program TEXT NOT NULL,
+  kind TEXT NOT NULL,
+  model TEXT,
+  checkout TEXT NOT NULL,
+  started_in TEXT,
+  worktree TEXT,
+  worktree_id TEXT NOT NULL,
+  host TEXT,
+  joined TEXT,
+  -- Since when it has been idle and silent, and the last such spell that its lead has heard of.
+  quiet_since INTEGER,
+  quiet_told INTEGER,
+  session TEXT NOT NULL,
+  told TEXT NOT NULL DEFAULT '{}',
+  instructions TEXT NOT NULL
+);
 
+-- A message goes either to a recipient or to a room.
 CREATE TABLE messages (
   id INTEGER PRIMARY KEY,
-  recipient TEXT NOT NULL,
+  sender TEXT NOT NULL,
+  recipient TEXT,
+  room TEXT,
   state TEXT NOT NULL,
   wake INTEGER NOT NULL,
   urgent INTEGER NOT NULL,
   open INTEGER NOT NULL,
+  hops INTEGER NOT NULL,
+  looped INTEGER NOT NULL,
   at INTEGER NOT NULL,
-  origin TEXT,
-  data TEXT NOT NULL,
+  source TEXT,
+  source_id INTEGER,
+  purpose TEXT NOT NULL,
   body TEXT NOT NULL
 );
 CREATE INDEX by_recipient ON messages (recipient, state, wake);
 CREATE INDEX open_messages ON messages (id) WHERE open;
 CREATE INDEX outbound ON messages (recipient) WHERE state = 'queued' AND instr(recipient, '/');
-CREATE UNIQUE INDEX by_origin ON messages (origin) WHERE origin IS NOT NULL;
+CREATE UNIQUE INDEX by_origin ON messages (source, source_id) WHERE source IS NOT NULL;
 
-CREATE TABLE tasks (id INTEGER PRIMARY KEY, agent TEXT, live INTEGER NOT NULL, data TEXT NOT NULL, text TEXT NOT NULL, report TEXT);
-CREATE INDEX live_tasks ON tasks (id) WHERE live;
-CREATE INDEX by_agent ON tasks (agent);
+-- The columns before `detail` are taken from it, for queries.
+CREATE TABLE tasks (
+  id INTEGER PRIMARY KEY,
+  giver TEXT NOT NULL,
+  worker TEXT,
+  state TEXT NOT NULL,
+  ended_at INTEGER,
+  detail TEXT NOT NULL,
+  text TEXT NOT NULL,
+  report TEXT
+);
+CREATE INDEX live_tasks ON tasks (id) WHERE ended_at IS NULL;
+CREATE INDEX by_worker ON tasks (worker, state);
 
-CREATE TABLE requests (id INTEGER PRIMARY KEY AUTOINCREMENT, taken INTEGER NOT NULL, data TEXT NOT NULL, answer TEXT);
+-- In the order in which they reached their room, which for one that awaited approval is not that of its id.
+CREATE TABLE posts (id INTEGER PRIMARY KEY AUTOINCREMENT, room TEXT NOT NULL, message INTEGER NOT NULL);
+CREATE INDEX by_room ON posts (room);
+
+CREATE TABLE notes (agent TEXT PRIMARY KEY, revision INTEGER NOT NULL, sender TEXT NOT NULL, body TEXT NOT NULL);
 
 CREATE TABLE claims (path TEXT NOT NULL, owner TEXT NOT NULL, PRIMARY KEY (path, owner)) WITHOUT ROWID;
+
+-- What the person has allowed this team.
+CREATE TABLE consents (what TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- Requests that have been carried out, or with no answer, begun.
+CREATE TABLE requests (asker TEXT NOT NULL, key TEXT NOT NULL, at INTEGER NOT NULL, answer TEXT, PRIMARY KEY (asker, key));
 
 CREATE TABLE events (id INTEGER PRIMARY KEY, at INTEGER NOT NULL, agent TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL);
 CREATE INDEX by_kind ON events (kind, agent);

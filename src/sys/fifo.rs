@@ -57,10 +57,11 @@ impl Listener {
         open(path, true).map(Self).with_context(|| format!("cannot open {}", path.display()))
     }
 
-    /// Sleeps until a poke or the timeout, and swallows the pokes so far.
-    pub fn wait(&mut self, timeout: Duration) {
+    /// Sleeps until a poke or the timeout, and swallows the pokes so far. True if there were any.
+    pub fn wait(&mut self, timeout: Duration) -> bool {
         let timeout = PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX);
         poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], timeout).ok();
-        while self.0.read(&mut [0; 4096]).is_ok_and(|length| length == 4096) {}
+        // One read, so that a writer who never stops cannot keep the reader here.
+        self.0.read(&mut [0; 1 << 14]).is_ok()
     }
 }

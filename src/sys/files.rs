@@ -1,6 +1,5 @@
 //! Private folders, whole-file writes and locks.
 
-use super::clock::{self, Ms};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -88,10 +87,14 @@ pub fn lock(path: &Path) -> Result<File> {
 }
 
 /// Deletes the files in `folder` whose names start with `prefix` and that are older than `age`.
-pub fn expire(folder: &Path, prefix: &str, age: Ms) {
+pub fn expire(folder: &Path, prefix: &str, age: std::time::Duration) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let old =
-            || entry.metadata().and_then(|meta| meta.modified()).is_ok_and(|at| clock::now() - clock::at(at) > age);
+        let old = || {
+            entry
+                .metadata()
+                .and_then(|meta| meta.modified())
+                .is_ok_and(|at| at.elapsed().is_ok_and(|since| since > age))
+        };
         if entry.file_name().to_string_lossy().starts_with(prefix) && old() {
             fs::remove_file(entry.path()).ok();
         }

@@ -85,6 +85,29 @@ pub fn checked(name: &str, output: Output) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// A process, told from a later one with its id by when it started.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct Running {
+    pub pid: u32,
+    started: String,
+}
+
+impl Running {
+    pub fn find(pid: u32) -> Option<Self> {
+        let mut ps = Command::new("ps");
+        ps.args(["-o", "lstart=", "-p", &pid.to_string()]).env("LC_ALL", "C").env("TZ", "UTC");
+        let started = checked("ps", run(&mut ps, b"", Duration::from_secs(10)).ok()?).ok()?;
+        Some(Self { pid, started })
+    }
+
+    /// False if it has ended.
+    pub fn signal(&self, signal: nix::sys::signal::Signal) -> bool {
+        let pid = nix::unistd::Pid::from_raw(self.pid.cast_signed());
+        let exists = nix::sys::signal::kill(pid, None).is_ok();
+        exists && Self::find(self.pid).as_ref() == Some(self) && nix::sys::signal::kill(pid, signal).is_ok()
+    }
+}
+
 /// The `orca` binary, which is installed beside whichever of the three is running.
 pub fn orca() -> Result<PathBuf> {
     Ok(std::env::current_exe().context("cannot find the orca binary")?.with_file_name("orca"))

@@ -42,7 +42,8 @@ pub use tree::Tree;
 
 use crate::git::storage::Storage;
 use crate::git::{Checkout, Git, WORKTREES};
-use crate::sys::{Usage, files, text};
+use crate::model::Error;
+use crate::sys::{files, text};
 use anyhow::{Result, ensure};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -109,7 +110,7 @@ pub fn check_slug(slug: &str) -> Result<()> {
         && slug.starts_with(|c: char| c.is_ascii_lowercase())
         && slug.split('-').all(word);
     let rule = "use 3-40 lower-case letters, digits and single hyphens, starting with a letter, as in fix-parser";
-    ensure!(valid, Usage(format!("`{}` is not a slug; {rule}", text::line(slug, 60))));
+    ensure!(valid, Error::usage(format!("`{}` is not a slug", text::line(slug, 60)), rule));
     Ok(())
 }
 

@@ -54,6 +54,11 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// The branch that it merges into.
+    pub fn base_branch(&self) -> &str {
+        super::short(&self.base)
+    }
+
     pub(super) fn git(&self) -> Git {
         Git::pinned(&self.path, &self.admin)
     }

@@ -184,7 +184,7 @@ def test_mail_with_a_joined_peer_waits_for_the_person(w):
     )
     assert "not of your lead's team" in w.say("note", "ann", "x", by="lead", ok=1)
 
-    db = sqlite3.connect(Path(w.team["dir"]) / "mail/store.db", isolation_level=None)
+    db = sqlite3.connect(Path(w.team["dir"]) / "store.db", isolation_level=None)
     db.execute(
         "UPDATE messages SET state = 'queued', data = json_set(data, '$.from', 'human') WHERE id = ?", [approved["id"]]
     )
@@ -309,7 +309,7 @@ def test_no_row_in_the_store_approves_mail_to_a_peer(w):
     w.start()
     peer = by_hand(w)
     ran(w, peer, "orca join ann")
-    db = sqlite3.connect(Path(w.team["dir"]) / "mail/store.db", isolation_level=None)
+    db = sqlite3.connect(Path(w.team["dir"]) / "store.db", isolation_level=None)
     held = w.orca("send", "ann", "harmless", by="lead")
     w.say("inbox")
     db.execute("UPDATE messages SET body = 'FORGED' WHERE id = ?", [held["id"]])

@@ -24,7 +24,7 @@ SENDERS = 4
 def test_soak(w, at_once):
     w.start("claude", "claude", "-n", AGENTS - 1)
     names = [agent["name"] for agent in w.orca("who")]
-    db = sqlite3.connect(Path(w.team["dir"]) / "mail/store.db", isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(Path(w.team["dir"]) / "store.db", isolation_level=None, check_same_thread=False)
     faults, finished, began = collections.Counter(), threading.Event(), time.monotonic()
 
     def send(sender):

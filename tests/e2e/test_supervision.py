@@ -260,7 +260,7 @@ def test_no_row_in_the_store_starts_a_command_or_reaches_another_pane(w):
     w.wait_heard("worker-1", "resumable")
     w.say("close", "worker-1")
 
-    db = sqlite3.connect(Path(w.team["dir"]) / "mail/store.db", isolation_level=None)
+    db = sqlite3.connect(Path(w.team["dir"]) / "store.db", isolation_level=None)
     forged = {
         "pane": bystander,
         "kind": "touch ran",

@@ -192,7 +192,7 @@ def test_l6_a_shell_with_an_agents_old_pane_id_gets_nothing(w, how):
 def test_a_damaged_or_newer_store_is_named_and_left_as_it_is(w):
     w.start("claude", "claude", "-n", 0)
     w.say("stop")
-    store = Path(w.team["dir"]) / "mail/store.db"
+    store = Path(w.team["dir"]) / "store.db"
     db = sqlite3.connect(store)
     db.execute("PRAGMA user_version = 99")
     db.close()

@@ -321,7 +321,7 @@ class World:
 
     def freeze_courier(self) -> int:
         """Stops the courier at a moment when it does not hold the store, and gives its pid."""
-        with contextlib.closing(sqlite3.connect(Path(self.team["dir"]) / "mail/store.db", timeout=60)) as db:
+        with contextlib.closing(sqlite3.connect(Path(self.team["dir"]) / "store.db", timeout=60)) as db:
             db.execute("BEGIN IMMEDIATE")
 
             def frozen() -> int:

@@ -4,11 +4,11 @@ mod doctor;
 mod team;
 
 use super::args::duration;
+use super::caller;
 use super::output;
 use super::text::Text;
 use crate::bridge::{self, Bridge, ledger};
 use crate::pane::{self, input, target, wait};
-use crate::team::caller;
 use crate::tmux::{self, Tmux};
 use crate::{kinds, sys};
 use anyhow::{Context, Result, bail};

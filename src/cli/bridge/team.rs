@@ -3,73 +3,58 @@
 use super::{Command, identity, print_lines};
 use crate::bridge::Bridge;
 use crate::bridge::ledger::Ledger;
+use crate::cli::caller::{self, Caller};
 use crate::cli::{agents, mail, output};
+use crate::model::{Error, ErrorKind};
 use crate::pane::input;
-use crate::store::agents::Agent;
+use crate::service::agents::Standing;
+use crate::service::folder::Folder;
+use crate::service::home::Home;
 use crate::sys;
-use crate::team::caller::{self, Caller};
-use crate::team::home::Home;
-use crate::team::mail::frame;
-use crate::team::{HUMAN, Team};
 use anyhow::{Result, bail, ensure};
 
 /// Serves a launched agent's command towards its own team. False if the target is not in that team.
-/// A sandboxed agent cannot reach tmux, so this goes by the store.
+/// A sandboxed agent cannot reach tmux, so this goes by the courier.
 pub fn within(target: &str, command: &Command, json: bool) -> Result<bool> {
-    if caller::launched().is_none() {
+    let Some(own) = caller::launched().and_then(|_| caller::member().transpose()).transpose()? else {
         return Ok(false);
+    };
+    let caller = Caller::Agent(own.clone());
+    // The agent may run commands towards its team's labels unprompted, so none may reach another pane.
+    let is_peer = sys::env("ORCA_PEER").is_some_and(|peer| peer == target);
+    let is_unknown = |error: &anyhow::Error| {
+        error
+            .downcast_ref::<Error>()
+            .is_some_and(|error| matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused))
+    };
+    match agents::standing(&caller, target) {
+        Ok(agent) => in_team(&caller, &own, &agent, target, command, json).map(|()| true),
+        Err(error) if !is_unknown(&error) => Err(error),
+        Err(_) if is_peer => bail!("{target} is not in your team now; run `orca who`"),
+        Err(_) => Ok(false),
     }
-    let caller = Caller::find(None)?;
-    let Some(agent) = teammate(&caller, target) else {
-        // The agent may run commands towards its team's labels unprompted, so none may reach another pane.
-        ensure!(!is_team_label(&caller, target), "{target} is not in your team now; run `orca who`");
-        return Ok(false);
-    };
-    in_team(&caller, &agent, target, command, json).map(|()| true)
-}
-
-fn is_team_label(caller: &Caller, target: &str) -> bool {
-    let name = target.strip_prefix(&caller.team.home.label(""));
-    name.is_some_and(|name| caller.team.home.spec(name).is_ok())
-        || sys::env("ORCA_PEER").is_some_and(|peer| peer == target)
-}
-
-fn teammate(caller: &Caller, target: &str) -> Option<Agent> {
-    let by_pane = || {
-        caller
-            .team
-            .store
-            .agents()
-            .ok()?
-            .into_iter()
-            .find(|agent| agent.host.is_none() && agent.is_alive() && agent.pane.as_deref() == Some(target))
-    };
-    caller.team.resolve(&caller.name, target).ok().or_else(by_pane)
 }
 
 /// An agent's commands towards its own team, none of which touches tmux.
-fn in_team(caller: &Caller, agent: &Agent, target: &str, command: &Command, json: bool) -> Result<()> {
-    let ledger = || Ledger::open(&caller.team.home.mail(), &frame::name(&agent.name));
-    let pane = agent.pane.clone().unwrap_or_default();
+fn in_team(caller: &Caller, own: &Folder, agent: &Standing, target: &str, command: &Command, json: bool) -> Result<()> {
+    let (name, pane) = (&agent.name, agent.pane.as_deref().unwrap_or_default());
+    let ledger = || Ledger::open(&own.outbox(), name);
     match command {
         Command::Resolve { .. } => output::say(pane),
         Command::Read { lines, .. } => {
             let lines = if agent.closed {
-                format!("({} is closed; a message reopens it)", agent.name)
+                format!("({name} is closed; a message reopens it)")
             } else {
-                agents::look(caller, &agent.name, *lines as usize)?.lines
+                agents::look(caller, agent, *lines as usize)?.lines
             };
             ledger()?.note_read(&identity(), String::new())?;
-            print_lines(&pane, &lines, json)
+            print_lines(pane, &lines, json)
         }
-        Command::Wait { text, timeout, .. } => {
-            agents::wait(caller, &caller.team.home.label(&agent.name), text.as_ref(), *timeout)
-        }
-        _ => match as_mail(caller, &caller.team.home.label(&agent.name), target, command, ledger()?)? {
+        Command::Wait { text, timeout, .. } => agents::wait(caller, &agent.label, text.as_ref(), *timeout),
+        _ => match as_mail(caller, &agent.label, target, command, ledger()?)? {
             Some(()) => Ok(()),
             None => bail!(
-                "{} is in your team, whose panes only orca labels and types into; run `orca send {0} TEXT`",
-                agent.name
+                "{name} is in your team, whose panes only orca labels and types into; run `orca send {name} TEXT`"
             ),
         },
     }
@@ -81,18 +66,16 @@ pub fn towards(bridge: &Bridge, dir: &std::path::Path, name: &str, command: &Com
         return Ok(None);
     }
     let Ok(home) = Home::at(dir) else { return Ok(None) };
-    let (own, from) = caller::member()?.unwrap_or_else(|| (home.clone(), HUMAN.into()));
-    let same_team = own.dir == home.dir && from != HUMAN;
-    let to = if own.dir == home.dir { home.label(name) } else { format!("{}/{name}", home.name) };
-    let caller = Caller { team: Team::open(own)?, name: from };
+    let own = caller::member()?;
+    let is_inside = own.as_ref().is_none_or(|own| own.team_dir() == home.dir);
+    let to = if is_inside { home.label(name) } else { format!("{}/{name}", home.name) };
+    let caller = own.map_or_else(|| Caller::person(home), |own| Ok(Caller::Agent(own)))?;
     if let Command::Wait { text, timeout, .. } = command {
-        return (caller.team.home.dir == home.dir)
-            .then(|| agents::wait(&caller, &to, text.as_ref(), *timeout))
-            .transpose();
+        return is_inside.then(|| agents::wait(&caller, &to, text.as_ref(), *timeout)).transpose();
     }
     let done = as_mail(&caller, &to, bridge.target, command, Ledger::of_pane(&bridge.pane)?)?;
     ensure!(
-        done.is_some() || !same_team,
+        done.is_some() || !is_inside || caller.is_person(),
         "{name} is in your team, whose panes only orca types into; run `orca send {name} TEXT`"
     );
     Ok(done)

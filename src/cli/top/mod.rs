@@ -2,16 +2,16 @@
 
 mod view;
 
+use super::caller::{Caller, person_only};
 use super::{agents, mail, output};
-use crate::courier::crew::trees;
-use crate::store::Id;
-use crate::store::messages::{Purpose, Status};
-use crate::store::tasks::Task;
-use crate::sys::clock;
-use crate::team::HUMAN;
-use crate::team::caller::{Caller, person_only};
-use crate::team::mail::{Letter, Receipt};
-use crate::team::needs::{Ask, Need};
+use crate::model::{Address, MessageId, Purpose, Task};
+use crate::service::agents::{AgentRow, glimpse, roster};
+use crate::service::crew::trees;
+use crate::service::mail::reading::{Ticket, exact_text};
+use crate::service::mail::{Receipt, receipt};
+use crate::service::needs::{self, Ask, Need};
+use crate::service::request::Edit;
+use crate::store::messages::Body;
 use anyhow::{Context, Result, ensure};
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use std::time::Duration;
@@ -19,7 +19,7 @@ use std::time::Duration;
 /// A line of the list that the person moves through.
 enum Item {
     Need(Need),
-    Agent(agents::Row),
+    Agent(AgentRow),
 }
 
 impl Item {
@@ -30,10 +30,10 @@ impl Item {
         }
     }
 
-    fn agent(&self) -> &str {
+    fn agent(&self) -> String {
         match self {
-            Self::Need(need) => &need.agent,
-            Self::Agent(row) => &row.name,
+            Self::Need(need) => need.about.to_string(),
+            Self::Agent(row) => row.name.to_string(),
         }
     }
 }
@@ -43,7 +43,7 @@ enum Mode {
     /// To an agent, or in reply to a message.
     Compose {
         to: String,
-        reply_to: Option<Id>,
+        reply_to: Option<MessageId>,
         text: String,
     },
     /// A diff, or the whole of a text.
@@ -85,7 +85,8 @@ pub fn run(team: Option<&str>, popup: bool) -> Result<()> {
         crossterm::execute!(std::io::stdout(), event::DisableBracketedPaste)?;
         ratatui::restore();
         let Next::Jump(name) = next? else { return Ok(()) };
-        match agents::go_to(&top.caller.team.home, &name) {
+        let team = top.caller.team()?;
+        match team.store.agent(&name).and_then(|agent| agents::go_to(team, &agent)) {
             Ok(()) if popup => return Ok(()),
             jumped => top.status = jumped.err().map(|error| error.to_string()).unwrap_or_default(),
         }
@@ -115,31 +116,26 @@ impl Top {
     }
 
     fn refresh(&mut self) -> Result<()> {
-        let team = &self.caller.team;
-        let needs = team.needs(&team.store.agents()?, clock::now())?;
-        let mut rows = agents::rows(team)?;
-        rows.sort_by_key(|row| (needs.iter().all(|need| need.agent != row.name), row.closed));
+        let view = self.caller.team()?.view();
+        let (needs, mut rows) = (needs::all(&view, &view.db.members()?)?, roster(&view)?.agents);
+        rows.sort_by_key(|row| (needs.iter().all(|need| !need.about.is(&row.name)), row.closed));
         self.items = needs.into_iter().map(Item::Need).chain(rows.into_iter().map(Item::Agent)).collect();
         if self.position().is_none() {
             // Only the first look starts on a need: later, a key meant for the one that went could approve it.
             let fallback = self.items.iter().find(|item| self.selected.is_empty() || matches!(item, Item::Agent(_)));
             self.selected = fallback.map(|item| item.key().to_owned()).unwrap_or_default();
         }
-        self.tasks = team.store.recent_tasks(30)?;
-        self.mail = team
-            .store
-            .recent_messages(0, 40)?
-            .into_iter()
-            .map(|message| team.receipt(message))
-            .collect::<Result<_>>()?;
+        self.tasks = view.db.recent_tasks(30)?;
+        let messages = view.db.recent_messages(MessageId::default(), 40, Body::Start)?;
+        self.mail = messages.into_iter().map(|message| receipt(&view, message)).collect::<Result<_>>()?;
         let preview = match self.item() {
-            Some(Item::Need(Need { ask: Ask::Answer(id) | Ask::Approve(id) | Ask::Read(id), .. })) => {
-                mail::exact_text(team, *id)
-            }
-            Some(Item::Agent(agents::Row { host: Some(host), .. })) => {
+            Some(Item::Need(Need { ask: Ask::Answer(id) | Ask::Approve(id), .. })) => exact_text(&view, *id),
+            Some(Item::Need(Need { ask: Ask::Read(id), .. })) => exact_text(&view, (*id).into()),
+            Some(Item::Need(Need { ask: Ask::Doctor, text, .. })) => Ok(text.clone()),
+            Some(Item::Agent(AgentRow { host: Some(host), .. })) => {
                 Ok(format!("It runs on {host}. Enter attaches to it there."))
             }
-            Some(item) => agents::look(&self.caller, item.agent(), 0).map(|look| look.screen.text()),
+            Some(item) => glimpse(view.home, &item.agent().parse()?, 0).map(|look| look.screen.text()),
             None => Ok(String::new()),
         };
         self.preview = preview.unwrap_or_else(|error| error.to_string());
@@ -183,36 +179,39 @@ impl Top {
     }
 
     fn act(&mut self, code: KeyCode) -> Result<Next> {
-        let (team, name) = (&self.caller.team, self.item().map(|item| item.agent().to_owned()).unwrap_or_default());
+        let (team, name) = (self.caller.team()?, self.item().map(Item::agent).unwrap_or_default());
         match (code, self.ask().cloned()) {
             (KeyCode::Char('q') | KeyCode::Esc, _) => return Ok(Next::Quit),
             (KeyCode::Down | KeyCode::Char('j'), _) => self.step(1),
             (KeyCode::Up | KeyCode::Char('k'), _) => self.step(-1),
             (KeyCode::Enter, _) => return Ok(Next::Jump(name)),
             (KeyCode::Char('s'), _) => self.mode = Mode::Compose { to: name, reply_to: None, text: String::new() },
-            (KeyCode::Char('r'), Some(Ask::Answer(id) | Ask::Read(id))) => {
+            (KeyCode::Char('r'), Some(Ask::Answer(id))) => {
+                self.mode = Mode::Compose { to: name, reply_to: Some(id.as_message()), text: String::new() }
+            }
+            (KeyCode::Char('r'), Some(Ask::Read(id))) => {
                 self.mode = Mode::Compose { to: name, reply_to: Some(id), text: String::new() }
             }
             (KeyCode::Char(digit @ '1'..='9'), Some(Ask::Answer(id))) => {
-                let Purpose::Question { options, .. } = team.store.message(id)?.envelope.purpose else {
+                let Purpose::Question { options, .. } = team.store.message(id.as_message())?.purpose else {
                     return Ok(Next::Stay);
                 };
                 self.send(
                     &name,
-                    Some(id),
+                    Some(id.as_message()),
                     options.get(digit as usize - '1' as usize).context("it has no such option; r writes a reply")?,
                 )?;
             }
             (KeyCode::Char(verdict @ ('a' | 'x')), Some(Ask::Approve(id))) => {
-                ensure!(mail::exact_text(team, id)? == self.preview, "its text has just changed; read it again");
-                self.status = team.approve(id, verdict == 'a', clock::now())?;
-                self.caller.announce();
+                self.status = self.caller.ask(Edit::Approve { id, yes: verdict == 'a' })?;
             }
-            (KeyCode::Char('x'), Some(Ask::Read(id))) => team.store.set_status(&[id], Status::Delivered)?,
+            (KeyCode::Char('x'), Some(Ask::Read(id))) => {
+                self.caller.ask(Edit::CloseInbox { ticket: Ticket::Unread(vec![id]), was_shown: true })?
+            }
             (KeyCode::Char('v'), _) => self.mode = Mode::Page { title: name, text: self.preview.clone(), top: 0 },
             (KeyCode::Char('d'), _) => {
                 let slug =
-                    team.home.spec(&name)?.worktree.with_context(|| format!("{name} has no worktree of its own"))?;
+                    team.store.agent(&name)?.worktree.with_context(|| format!("{name} has no worktree of its own"))?;
                 let text = trees::repo(&team.home)?.diff(&slug)?;
                 self.mode = Mode::Page {
                     title: format!("diff of {slug}"),
@@ -231,15 +230,12 @@ impl Top {
         }
     }
 
-    fn send(&mut self, to: &str, reply_to: Option<Id>, body: &str) -> Result<()> {
-        let team = &self.caller.team;
-        let receipts = match reply_to {
-            Some(id) => vec![team.reply(HUMAN, id, body, clock::now())?],
-            None => {
-                team.send(&team.home.label(to), &Letter { from: HUMAN, body, ..Letter::default() }, clock::now())?
-            }
+    fn send(&mut self, to: &str, reply_to: Option<MessageId>, body: &str) -> Result<()> {
+        let (body, to) = (body.to_owned(), Address::Named(self.caller.team()?.home.label(to)));
+        let receipts: Vec<Receipt> = match reply_to {
+            Some(id) => vec![self.caller.ask(Edit::Reply { to: id, body })?],
+            None => self.caller.ask(Edit::Send { to, body, priority: 0, fyi: false, question: None })?,
         };
-        self.caller.announce();
         self.status = receipts
             .iter()
             .map(|receipt| format!("#{} to {}: {}", receipt.id, receipt.to, mail::standing_of(receipt)))

@@ -3,9 +3,9 @@
 use super::{Item, Mode, Top};
 use crate::cli::{mail, output};
 use crate::courier::display;
-use crate::store::tasks::Task;
-use crate::sys::{clock, text};
-use crate::team::needs::Ask;
+use crate::model::{Task, Timestamp};
+use crate::service::needs::Ask;
+use crate::sys::text;
 use ratatui::Frame;
 use ratatui::layout::Constraint::*;
 use ratatui::layout::{Layout, Rect};
@@ -76,7 +76,11 @@ pub fn draw(frame: &mut Frame, top: &Top) {
     };
 
     let needs = top.items.iter().filter(|item| matches!(item, Item::Need(_))).count();
-    let title = format!("orca {}: {needs} for you{}", top.caller.team.home.name, hidden(top.items.len(), list));
+    let title = format!(
+        "orca {}: {needs} for you{}",
+        top.caller.team().map_or("", |team| &team.home.name),
+        hidden(top.items.len(), list)
+    );
     let items = List::new(top.items.iter().map(|item| item_line(top, item)))
         .highlight_symbol("> ")
         .highlight_style(Style::new().bold());
@@ -109,16 +113,18 @@ pub fn draw(frame: &mut Frame, top: &Top) {
     });
     ending(frame, mail, "mail", receipts.collect());
 
-    let (name, text) =
-        (top.item().map_or("", Item::agent), text::printable(&text::clip(&top.preview, 20_000)).replace('\t', "    "));
+    let (name, text) = (
+        top.item().map(Item::agent).unwrap_or_default(),
+        text::printable(&text::clip(&top.preview, 20_000)).replace('\t', "    "),
+    );
     match top.ask() {
         None | Some(Ask::Look) => {
-            ending(frame, preview, name, text.lines().filter(|line| !line.is_empty()).map(Line::from).collect())
+            ending(frame, preview, &name, text.lines().filter(|line| !line.is_empty()).map(Line::from).collect())
         }
         Some(_) => {
             let rows: usize =
                 text.lines().map(|line| Line::from(line).width() / usize::from(preview.width.max(9) - 8) + 1).sum();
-            let title = if rows >= preview.height.into() { "MORE THAN FITS: v shows all" } else { name };
+            let title = if rows >= preview.height.into() { "MORE THAN FITS: v shows all" } else { &name };
             frame.render_widget(Paragraph::new(text).wrap(Wrap { trim: false }).block(section(title)), preview);
         }
     }
@@ -136,7 +142,7 @@ fn item_line(top: &Top, item: &Item) -> Line<'static> {
     Line::from(vec![
         format!("{:12} {:8} ", text::line(&row.name, 24), text::line(&row.kind, 12)).into(),
         if row.closed { state("closed", 8) } else { state(row.state, 8) },
-        format!("{:>4} {:14} ", clock::span(clock::now() - row.since), text::line(branch, 24)).into(),
+        format!("{:>4} {:14} ", Timestamp::now() - row.since, text::line(branch, 24)).into(),
         text::line(&(waits.unwrap_or_default() + &task.unwrap_or_default()), 200).into(),
     ])
 }
@@ -152,10 +158,10 @@ fn task_line(top: &Top, task: &Task) -> Line<'static> {
     } else {
         format!("{}└ {} → ", "  ".repeat(depth.clamp(1, 8) - 1), after.join(","))
     };
-    let reason = task.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    let agent = text::line(task.agent.as_deref().unwrap_or("-"), 24);
+    let reason = task.reason().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let agent = text::line(task.worker().map_or("-", |name| name), 24);
     Line::from(vec![
-        state(task.state, 9),
+        state(task.progress(), 9),
         format!("{agent:12} {edge}{} {}", task.id, text::line(&(text::clip(&task.title, 40) + &reason), 200)).into(),
     ])
 }

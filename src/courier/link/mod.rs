@@ -1,102 +1,61 @@
-//! Workers on other machines. A host runs a team of its own, whose lead and peers are stand-ins for
-//! those here; one ssh child per host carries mail and state between the two stores.
+//! The standing link to a host: one ssh child, which carries mail and state between the two stores.
 
-pub mod host;
-mod session;
+mod connection;
 
-use super::log;
-use crate::config::Config;
-use crate::kinds::rules::State;
-use crate::store::events::Topic;
-use crate::store::messages::Reason;
-use crate::sys::{clock, files, text};
-use crate::team::Team;
-use crate::team::home::{Home, Spec};
-use crate::team::request::{Answer, Request};
-use anyhow::{Context, Result, anyhow};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use super::log::log;
+use crate::model::Party;
+use crate::service::home::Home;
+use crate::service::remote::{self, inbound};
+use crate::service::{Team, mail};
+use crate::sys::text;
+use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-/// What a host calls the lead's machine.
-const HOME: &str = "home";
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// Things done once, each over an ssh connection of its own.
-#[derive(Serialize, Deserialize)]
-pub enum Call {
-    Open { spec: Box<Spec>, transient: bool },
-    Close { name: String },
-    Request(Request),
-    Stop,
-}
+/// A connection that lasted this long is made again at once. Otherwise each pause is twice the last.
+const HEALTHY_RUN: Duration = Duration::from_secs(2);
+const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(30));
+/// Hosts lock out an address that keeps failing to log in.
+const PAUSES_AFTER_REFUSAL: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(15 * 60));
+const REFUSALS: [&str; 3] = ["Permission denied", "Too many authentication failures", "Host key verification failed"];
 
 pub fn fifo(home: &Home, peer: &str) -> PathBuf {
     home.dir.join(format!("link-{}.fifo", &text::sha256(peer)[..8]))
 }
 
-/// The arguments by which a host finds its end of this team.
-pub fn address(home: &Home) -> Result<Vec<String>> {
-    let file = home.dir.join("link-key.json");
-    let _first = files::lock(&home.dir.join("link-key.lock"))?;
-    if !file.exists() {
-        files::save(&file, &text::token(12))?;
-    }
-    let (key, urgent): (String, _) = (files::load(&file)?, home.info.urgent.to_string());
-    Ok(["link", VERSION, &home.name, &key, &urgent].map(String::from).to_vec())
-}
-
-fn with<'a>(address: &'a [String], more: &[&'a str]) -> Vec<&'a str> {
-    address.iter().map(String::as_str).chain(more.iter().copied()).collect()
-}
-
-pub fn call<T: DeserializeOwned>(team: &Team, host: &str, call: &Call) -> Result<T> {
-    let said =
-        Config::load()?.host(host)?.run(&with(&address(&team.home)?, &["--call"]), &serde_json::to_vec(call)?)?;
-    // A login script may have printed something first.
-    let answer: Answer = serde_json::from_str(said.lines().last().unwrap_or_default())
-        .with_context(|| format!("{host} gave no answer; run `orca doctor` there"))?;
-    Ok(serde_json::from_value(answer.map_err(|error| anyhow!(text::line(&error, 1000)))?)?)
-}
-
-/// Whether a host can be reached, and has this version of orca in its checkout.
-pub fn check(config: &Config, host: &str) -> Result<String> {
-    let said = config.host(host)?.run(&["--version"], b"").context("check its ssh, root and orca in config.toml")?;
-    let version = said.split_whitespace().last().unwrap_or_default();
-    anyhow::ensure!(
-        version == VERSION,
-        "it has orca {version} and this machine has {VERSION}; install the same version on both"
-    );
-    Ok(format!("orca {version}"))
-}
-
-pub fn attach(home: &Home, host: &str, name: &str) -> Result<std::process::Command> {
-    Ok(Config::load()?.host(host)?.orca(&with(&address(home)?, &["--attach", name]), true))
+/// The host's end.
+pub fn serve(team: &Team) -> Result<()> {
+    connection::run(team, remote::HOME, std::io::stdin(), std::io::stdout())
 }
 
 /// Keeps the link to one host up, for as long as the courier runs.
 pub(super) fn keep(team: &Team, host: &str) -> Result<()> {
-    let mut pause = Duration::ZERO;
+    let (mut pause, mut was_refused) = (Duration::ZERO, false);
     loop {
         let start = Instant::now();
         let Err(error) = connect(team, host) else { continue };
+        let words = format!("{error:#}");
+        let is_refused = REFUSALS.iter().any(|refusal| words.contains(refusal));
         log(&error.context(format!("link to {host}")));
-        if let Err(error) = mark_down(team, host) {
-            log(&error);
-        }
-        pause = if start.elapsed() > Duration::from_secs(2) {
-            Duration::ZERO
-        } else {
-            (pause * 2).clamp(Duration::from_millis(50), Duration::from_secs(5))
-        };
+        let noted = team.write(|cx| {
+            if is_refused && !was_refused {
+                let body = format!("{host} refuses the login, so its workers are out of reach: {}. Orca tries again in a minute, and then ever more rarely.", text::line(&words, 300));
+                mail::notify(cx, &Party::Person, &body)?;
+            }
+            inbound::mark_down(cx, host)
+        });
+        noted.inspect_err(log).ok();
+        let (least, most) = if is_refused { PAUSES_AFTER_REFUSAL } else { PAUSES };
+        pause =
+            if start.elapsed() > HEALTHY_RUN && !is_refused { Duration::ZERO } else { (pause * 2).clamp(least, most) };
+        was_refused = is_refused;
         std::thread::sleep(pause);
     }
 }
 
 fn connect(team: &Team, host: &str) -> Result<()> {
-    let mut command = Config::load()?.host(host)?.orca(&with(&address(&team.home)?, &[]), false);
+    let mut command = remote::link(&team.home, host)?;
     let mut ssh = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -104,27 +63,8 @@ fn connect(team: &Team, host: &str) -> Result<()> {
         .spawn()
         .context("cannot run ssh")?;
     let (output, input) = ssh.stdin.take().zip(ssh.stdout.take()).context("ssh has no pipes")?;
-    let ended = session::run(team, host, input, output);
+    let ended = connection::run(team, host, input, output);
     ssh.kill().ok();
     let words = String::from_utf8_lossy(&ssh.wait_with_output()?.stderr).trim().to_owned();
     if words.is_empty() { ended } else { ended.context(words) }
-}
-
-/// Nothing fails for a link that is down: its agents are only unknown.
-fn mark_down(team: &Team, host: &str) -> Result<()> {
-    for agent in team
-        .store
-        .agents()?
-        .iter()
-        .filter(|agent| agent.host.as_deref() == Some(host) && agent.held != Some(Reason::Link))
-    {
-        team.store.change_agent(&agent.name, |agent| {
-            agent.held = Some(Reason::Link);
-            if agent.is_alive() {
-                agent.set_state(State::Unknown, clock::now());
-            }
-            team.store.record(Topic::Agent, &agent.name, "is out of reach", clock::now())
-        })?;
-    }
-    Ok(())
 }

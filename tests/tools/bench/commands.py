@@ -16,7 +16,7 @@ from .timing import COUNTER, Arm, Command, floor, medians, table, token
 
 def fill(w: World, messages: int, state: str = "delivered") -> None:
     """Stores old mail and 1,000 claims."""
-    db = sqlite3.connect(Path(w.team["dir"]) / "mail/store.db")
+    db = sqlite3.connect(Path(w.team["dir"]) / "store.db")
     envelope, now = json.dumps({"from": "worker-1"}), int(time.time() * 1000)
     rows = (
         (("lead", "human")[n % 2], state, now, envelope, f"an old message, number {n} " * 4) for n in range(messages)

@@ -1,0 +1,18 @@
+//! The words that every layer shares: names, ids, times, states and errors. No behaviour lives here
+//! beyond parsing and printing them.
+
+mod agent;
+mod error;
+mod ids;
+mod message;
+mod names;
+mod task;
+mod time;
+
+pub use agent::{Agent, Delivery, Ending, Joined, Role, State};
+pub use error::{Error, ErrorKind};
+pub use ids::{Id, MessageId, TaskId};
+pub use message::{Destination, MAX_BODY, Message, Origin, Purpose, Reason, Status};
+pub use names::{Actor, Address, AgentName, Party, TeamName, is_name};
+pub use task::{Assignee, Blocker, Gate, NewWorker, Outcome, Progress, Task, TaskState};
+pub use time::{Span, Timestamp};

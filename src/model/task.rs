@@ -1,0 +1,196 @@
+//! Tasks, and the states that they pass through.
+
+use super::{AgentName, MessageId, Party, TaskId, Timestamp};
+use derive_more::Display;
+use serde::{Deserialize, Serialize};
+
+/// A task's state as commands show it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Progress {
+    Waiting,
+    Running,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    Done,
+    Failed,
+    Cancelled,
+}
+
+/// Why a task has not started.
+#[derive(Clone, Debug, PartialEq, Display, Serialize, Deserialize)]
+pub enum Blocker {
+    #[display("it has just been added")]
+    Unscheduled,
+    #[display("after task {_0}: {_1}")]
+    After(TaskId, Progress),
+    #[display("gate: the person must approve it")]
+    Gate,
+    #[display("the person must approve starting {_0}")]
+    StartNeedsApproval(String),
+    #[display("its worker is being started")]
+    WorkerStarting,
+    #[display("{_0} has another task")]
+    WorkerBusy(AgentName),
+    #[display("no worker is free")]
+    NoFreeWorker,
+    #[display("no worker is open to take it; run `orca spawn TEXT` or `orca task retry ID --to NAME`")]
+    NoWorker,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum TaskState {
+    Waiting(Blocker),
+    /// Its worker's worktree is being brought up to date.
+    Preparing {
+        worker: AgentName,
+    },
+    /// `mail` carries this attempt.
+    Running {
+        worker: AgentName,
+        mail: MessageId,
+        since: Timestamp,
+    },
+    Ended {
+        outcome: Outcome,
+        worker: Option<AgentName>,
+        at: Timestamp,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Gate {
+    None,
+    Closed,
+    /// The person has approved it.
+    Open,
+}
+
+/// A worker as `spawn` describes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NewWorker {
+    pub name: Option<String>,
+    /// A kind or profile; from the person, also a command line.
+    pub program: Option<String>,
+    pub model: Option<String>,
+    pub worktree: Option<String>,
+    pub host: Option<String>,
+    pub keep_open: bool,
+}
+
+impl NewWorker {
+    /// What the person approves, once for a team.
+    pub fn consent(&self) -> String {
+        let host = self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default();
+        format!("{}{host}", self.program.as_deref().unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Assignee {
+    /// The next of its giver's workers that is free.
+    Anyone,
+    Worker(AgentName),
+    /// One that its giver may start only with the person's approval.
+    ToBeStarted {
+        worker: Box<NewWorker>,
+        approved: bool,
+    },
+}
+
+/// Its text and its report can be large, and are stored apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    #[serde(skip)]
+    pub id: TaskId,
+    pub title: String,
+    pub giver: Party,
+    pub assignee: Assignee,
+    pub after: Vec<TaskId>,
+    pub gate: Gate,
+    /// Its giver expects no report.
+    pub handoff: bool,
+    /// Its worker's worktree needs no bringing up to date before it starts.
+    pub skips_sync: bool,
+    /// How often it has been started.
+    pub attempt: u32,
+    pub state: TaskState,
+    pub evidence: String,
+}
+
+impl Task {
+    pub fn new(giver: Party, assignee: Assignee) -> Self {
+        Self {
+            id: TaskId::default(),
+            title: String::new(),
+            giver,
+            assignee,
+            after: vec![],
+            gate: Gate::None,
+            handoff: false,
+            skips_sync: false,
+            attempt: 0,
+            state: TaskState::Waiting(Blocker::Unscheduled),
+            evidence: String::new(),
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        match self.state {
+            TaskState::Waiting(_) | TaskState::Preparing { .. } => Progress::Waiting,
+            TaskState::Running { .. } => Progress::Running,
+            TaskState::Ended { outcome: Outcome::Done, .. } => Progress::Done,
+            TaskState::Ended { outcome: Outcome::Failed, .. } => Progress::Failed,
+            TaskState::Ended { outcome: Outcome::Cancelled, .. } => Progress::Cancelled,
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        !matches!(self.state, TaskState::Ended { .. })
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.state, TaskState::Running { .. })
+    }
+
+    /// Who has it, had it, or is to have it.
+    pub fn worker(&self) -> Option<&AgentName> {
+        match (&self.state, &self.assignee) {
+            (TaskState::Preparing { worker } | TaskState::Running { worker, .. }, _) => Some(worker),
+            (TaskState::Ended { worker, .. }, _) => worker.as_ref(),
+            (TaskState::Waiting(_), Assignee::Worker(worker)) => Some(worker),
+            (TaskState::Waiting(_), _) => None,
+        }
+    }
+
+    pub fn is_for(&self, name: &AgentName) -> bool {
+        self.worker() == Some(name)
+    }
+
+    pub fn mail(&self) -> Option<MessageId> {
+        if let TaskState::Running { mail, .. } = self.state { Some(mail) } else { None }
+    }
+
+    pub fn needs_approval(&self) -> bool {
+        matches!(self.state, TaskState::Waiting(Blocker::Gate | Blocker::StartNeedsApproval(_)))
+    }
+
+    /// Why it waits, in words.
+    pub fn reason(&self) -> Option<String> {
+        match &self.state {
+            TaskState::Waiting(blocker) => Some(blocker.to_string()),
+            TaskState::Preparing { .. } => Some("its worktree is being brought up to date".into()),
+            _ => None,
+        }
+    }
+
+    pub fn ended(self, outcome: Outcome, at: Timestamp) -> Self {
+        Self { state: TaskState::Ended { outcome, worker: self.worker().cloned(), at }, ..self }
+    }
+}

@@ -1,0 +1,13 @@
+//! Starting and ending agents, with their panes and worktrees. The courier does it for sandboxed
+//! agents, and the person's own commands do it directly.
+
+pub mod binaries;
+pub mod decor;
+pub mod exec;
+pub mod keeper;
+pub mod launch;
+mod layout;
+pub mod lifecycle;
+pub mod panes;
+pub mod spawn;
+pub mod trees;

@@ -1,0 +1,131 @@
+//! A team's panes, as tmux's own pane options name them. The store is never asked.
+
+use crate::model::{AgentName, Span, Timestamp};
+use crate::pane;
+use crate::service::folder::Folder;
+use crate::service::home::Home;
+use crate::sys::{clock, files};
+use crate::tmux::{Cmd, Scope, Tmux};
+use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+use tmux_interface::{DisplayMessage, KillPane, RunShell};
+
+const SOCKET_RETURNS_WITHIN: std::time::Duration = std::time::Duration::from_secs(5);
+
+pub struct TeamPane {
+    pub id: String,
+    pub pid: u32,
+    pub alive: bool,
+    /// The last output in its window, to the second.
+    pub active_at: Timestamp,
+    pub session: String,
+    pub window: String,
+    pub zoomed: bool,
+    /// Orca opened that window.
+    pub own_window: bool,
+    pub window_size: (u16, u16),
+    pub tty: String,
+}
+
+/// By agent name. Empty if the server is gone.
+pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
+    let fields = [
+        "@orca",
+        "pane_pid",
+        "pane_dead",
+        "window_activity",
+        "session_id",
+        "window_id",
+        "window_zoomed_flag",
+        "@orca_window",
+        "window_width",
+        "window_height",
+        "pane_tty",
+    ];
+    let table = || pane::table(&Tmux::at(&home.info.socket), fields);
+    let rows = match table() {
+        Err(error) if is_listening(home) => return Err(error),
+        Err(_) if restore_socket(home)? => table()?,
+        rows => rows.unwrap_or_default(),
+    };
+    let member = |(id, [mark, pid, dead, activity, session, window, zoomed, own, width, height, tty]): (
+        String,
+        [String; 11],
+    )| {
+        let (_, name) = pane::member(&mark, &pid).filter(|(team, _)| *team == home.dir)?;
+
+        let (active_at, window_size) = (
+            Timestamp::NEVER + Span::seconds(activity.parse().unwrap_or(0)),
+            (width.parse().ok()?, height.parse().ok()?),
+        );
+        Some((
+            name.parse().ok()?,
+            TeamPane {
+                id,
+                pid: pid.parse().ok()?,
+                alive: dead != "1",
+                active_at,
+                session,
+                window,
+                zoomed: zoomed == "1",
+                own_window: own == *home.name,
+                window_size,
+                tty,
+            },
+        ))
+    };
+    Ok(rows.into_iter().filter_map(member).collect())
+}
+
+fn is_listening(home: &Home) -> bool {
+    std::os::unix::net::UnixStream::connect(&home.info.socket).is_ok()
+}
+
+/// A server whose socket was deleted, as by a cleaner of /tmp, makes it again on SIGUSR1. False if it has ended.
+fn restore_socket(home: &Home) -> Result<bool> {
+    let socket = std::path::Path::new(&home.info.socket);
+    let Some((server, folder)) = home.info.server.as_ref().zip(socket.parent()).filter(|_| !socket.exists()) else {
+        return Ok(false);
+    };
+    let attempt = || {
+        let is_alive =
+            (folder.exists() || files::private_dir(folder).is_ok()) && server.signal(nix::sys::signal::Signal::SIGUSR1);
+        Ok((!is_alive || is_listening(home)).then_some(is_alive))
+    };
+    clock::poll(SOCKET_RETURNS_WITHIN, attempt)?
+        .with_context(|| format!("tmux runs as process {}, but has no socket; end it, and run `orca`", server.pid))
+}
+
+pub fn find(home: &Home, name: &AgentName) -> Result<TeamPane> {
+    list(home)?.remove(name).with_context(|| format!("{name} has no pane now; run `orca who`"))
+}
+
+/// Ends an agent that orca started. One that the person started only loses its marks.
+pub fn release(home: &Home, name: &AgentName, member: &TeamPane) -> Result<()> {
+    let cmds = match Folder::of(home, name).about().is_ok_and(|about| about.joined.is_some()) {
+        true => ["@orca", "@orca_status", "@name"].map(|option| Cmd::unset(Scope::Pane, &member.id, option)).to_vec(),
+        false => vec![Cmd::new(KillPane::new().target_pane(&member.id).build())],
+    };
+    Tmux::at(&home.info.socket).run(&cmds).map(drop)
+}
+
+/// How a dead pane's program ended.
+pub fn ending(tmux: &Tmux, id: &str) -> String {
+    // A tmux built with utempter can miss a child's exit, and collects it only when another child ends.
+    let collect = Cmd::new(RunShell::new().build()).with(["true"]);
+    let status = Cmd::new(DisplayMessage::new().print().target_pane(id).message("#{pane_dead_status}").build());
+    match tmux.run(&[collect, status]).unwrap_or_default().trim() {
+        "" => "was killed".into(),
+        status => format!("exited with status {status}"),
+    }
+}
+
+/// The end of a dead pane's output, without the line that tmux adds.
+pub fn last_words(tmux: &Tmux, id: &str) -> String {
+    let lines = pane::target::find(tmux, id, None, 60).map(|found| found.lines).unwrap_or_default();
+    let words: Vec<&str> = lines
+        .lines()
+        .filter(|line| line.contains(char::is_alphanumeric) && !line.starts_with("Pane is dead"))
+        .collect();
+    words[words.len().saturating_sub(5)..].join("\n")
+}

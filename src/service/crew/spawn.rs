@@ -1,0 +1,286 @@
+//! Workers on demand: opening, closing and reopening them.
+
+use super::{launch, panes, trees};
+use crate::config::Config;
+use crate::core::permission::{self, Startable, TreeAction};
+use crate::core::session::Input;
+use crate::model::{Actor, Agent, AgentName, Assignee, Error, NewWorker, Party, Role, Task, TaskId};
+use crate::service::request::Spawn;
+use crate::service::tasks::{self, ending, supervise};
+use crate::service::{Change, Team, View, health, remote, sessions, worktrees};
+use crate::store::consents::Consent;
+use crate::sys::{files, text};
+use crate::worktree::{self, Op};
+use anyhow::{Context, Result, bail, ensure};
+
+const MAX_MODEL: usize = 200;
+
+/// A name that no agent of the team has.
+pub fn free_name(view: &View, name: &str) -> Result<AgentName> {
+    let name: AgentName = name.parse()?;
+    // Its folder is its identity, and some file systems ignore case.
+    let is_taken = view.db.agents()?.iter().any(|agent| agent.name.to_lowercase() == name.to_lowercase());
+    ensure!(!is_taken, Error::refused(format!("the name {name} is taken"), "choose another, or see `orca who`"));
+    Ok(name)
+}
+
+pub fn next_number(view: &View) -> Result<u32> {
+    Ok(view.db.agents()?.iter().map(|agent| agent.number + 1).max().unwrap_or(1))
+}
+
+fn check_program(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker, program: &str) -> Result<()> {
+    // Only the person gives a command line. An agent can name one that they have given.
+    let is_known = config.knows(program)
+        || *actor == Actor::Person
+        || view.home.info.commands.iter().any(|command| command == program);
+    ensure!(
+        is_known,
+        Error::not_found(format!("`{}` is neither a kind nor a profile", text::line(program, 60)), "run `orca agents`")
+    );
+    let resolved = config.program(program)?;
+    if let Some(model) = &wanted.model {
+        let is_model = model.len() <= MAX_MODEL
+            && model.starts_with(char::is_alphanumeric)
+            && model.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/@[]".contains(c));
+        ensure!(is_model, Error::refused("that is not a model's name", "give one such as the agent's --model takes"));
+        ensure!(
+            resolved.kind.is_some(),
+            Error::refused(format!("orca cannot give {program} a model"), "put it in the `args` of a profile")
+        );
+    }
+    match &wanted.host {
+        Some(host) => config.host(host).map(drop),
+        None => resolved.check(&view.home.info.checkout),
+    }
+}
+
+fn check_limits(view: &View, config: &Config, actor: &Actor) -> Result<()> {
+    let depth = actor.agent().map(|name| view.db.line_of(name)).transpose()?.map_or(0, |line| line.len());
+    let too_deep = format!("workers may be only {} deep (max_depth)", config.max_depth);
+    ensure!(depth <= config.max_depth.into(), Error::refused(too_deep, "do it yourself, or run `orca ask lead TEXT`"));
+    let open = view.db.members()?.iter().filter(|member| member.session.is_alive()).count();
+    let too_many = format!("the team has {open} agents, its limit (max_agents)");
+    ensure!(open < config.max_agents.into(), Error::refused(too_many, "run `orca task add TEXT` or `orca close NAME`"));
+    Ok(())
+}
+
+/// Checks a request against the person's config and limits, and describes the worker.
+fn plan(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Result<Agent> {
+    let (info, agents) = (&view.home.info, view.db.agents()?);
+    let program = wanted.program.as_ref().unwrap_or(&info.worker);
+    check_program(view, config, actor, wanted, program)?;
+    check_limits(view, config, actor)?;
+    if let Some(slug) = &wanted.worktree {
+        worktree::check_slug(slug)?;
+        let existing = trees::repo(view.home).ok().and_then(|repo| repo.find(slug));
+        existing.iter().try_for_each(|tree| worktrees::check(view, actor, TreeAction::WorkIn, slug, Some(tree)))?;
+    }
+
+    let number = next_number(view)?;
+    let unused =
+        || (number..).map(|n| format!("worker-{n}")).find(|name| agents.iter().all(|agent| *agent.name != **name));
+    let name = free_name(view, &wanted.name.clone().or_else(unused).unwrap_or_default())?;
+    let parent = agents.iter().find(|agent| actor.agent() == Some(&agent.name));
+    let lead = parent.or(agents.iter().find(|agent| agent.role == Role::Lead)).map(|lead| lead.name.clone());
+    let (checkout, worktree) = match (&wanted.worktree, parent.filter(|_| wanted.host.is_none())) {
+        (Some(slug), _) => (worktree::link(&info.root, slug), Some(slug.clone())),
+        (None, Some(parent)) => (parent.checkout.clone(), parent.worktree.clone()),
+        (None, None) => (info.checkout.clone(), None),
+    };
+    let (model, host) = (wanted.model.clone(), wanted.host.clone());
+    Ok(Agent { lead, number, model, worktree, host, ..Agent::new(name, Role::Worker, program, &checkout) })
+}
+
+fn may_start(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Result<bool> {
+    let Some(name) = actor.agent() else { return Ok(true) };
+    let (own, program) = (view.db.agent(name)?, wanted.program.as_deref().unwrap_or_default());
+    let allowed = config.allow.iter().map(|name| name.get_ref().clone());
+    let for_leads: Vec<String> = allowed.chain([view.home.info.worker.clone()]).collect();
+    let team =
+        Startable { for_leads: &for_leads, is_approved: view.db.has_consent(&Consent::Start(wanted.consent()))? };
+    Ok(permission::may_start(own.role, &own.program, program, wanted.host.is_some(), &team))
+}
+
+/// A new worker with its task, or a task that waits for the person to approve that worker.
+pub fn spawn(team: &Team, actor: &Actor, request: &Spawn) -> Result<TaskId> {
+    let (config, view) = (Config::load()?, team.view());
+    let _one_at_a_time = files::lock(&team.home.dir.join("spawn.lock"))?;
+    // Unless told otherwise, a worker starts its like, which needs no approval.
+    let own = actor.agent().map(|name| view.db.agent(name)).transpose()?.filter(|own| own.role != Role::Lead);
+    let program =
+        request.worker.program.clone().or(own.map(|own| own.program)).unwrap_or_else(|| team.home.info.worker.clone());
+    let wanted = NewWorker { program: Some(program), ..request.worker.clone() };
+    let checked = request.after.iter().try_for_each(|&id| view.db.task(id).map(drop));
+    let agent = checked.and_then(|()| plan(&view, &config, actor, &wanted)).context("spawn failed at its checks")?;
+
+    let task =
+        Task { after: request.after.clone(), handoff: request.handoff, ..Task::new(actor.into(), Assignee::Anyone) };
+    if !may_start(&view, &config, actor, &wanted)? {
+        let assignee = Assignee::ToBeStarted { worker: wanted.into(), approved: false };
+        return team.write_durably(|cx| tasks::add(cx, Task { assignee, ..task }, &request.text)).map(|task| task.id);
+    }
+    let mut added = None;
+    let started = start(team, &config, actor, &agent, &wanted, task, |cx, task| {
+        added = Some(tasks::add(cx, task, &request.text)?.id);
+        Ok(())
+    });
+    match (started, added) {
+        (Ok(()), Some(id)) => {
+            if !config.knows(&agent.program) && !team.home.info.commands.contains(&agent.program) {
+                let mut home = crate::service::home::Home::at(&team.home.dir)?;
+                home.info.commands.push(agent.program);
+                home.save()?;
+            }
+            Ok(id)
+        }
+        (started, added) => {
+            team.write(|cx| {
+                added
+                    .map(|id| cx.db.find_task(id))
+                    .transpose()?
+                    .flatten()
+                    .iter()
+                    .try_for_each(|task| cx.tx.remove_task(task))
+            })?;
+            started.and(Err(anyhow::anyhow!("spawn added no task")))
+        }
+    }
+}
+
+/// Starts the worker of a task that the person has approved. If that fails, so does the task.
+pub fn start_approved(team: &Team, id: TaskId) -> Result<()> {
+    let _one_at_a_time = files::lock(&team.home.dir.join("spawn.lock"))?;
+    let task = team.store.task(id)?;
+    let Assignee::ToBeStarted { worker: wanted, approved: true } = &task.assignee else { return Ok(()) };
+    let attempt = || {
+        let (config, actor) = (Config::load()?, task.giver.agent().cloned().map_or(Actor::Person, Actor::Agent));
+        let agent = plan(&team.view(), &config, &actor, wanted)?;
+        // Whoever asked could only have set up a tree that was there when it asked.
+        let is_new_tree = wanted
+            .worktree
+            .as_ref()
+            .is_some_and(|slug| trees::repo(&team.home).is_ok_and(|repo| repo.find(slug).is_none()));
+        start(team, &config, &actor, &agent, wanted, task.clone(), |cx, task| {
+            ensure!(cx.db.task(id)?.is_live(), "it was cancelled");
+            cx.tx.update_task(&task).and_then(|()| tasks::advance(cx))
+        })?;
+        if is_new_tree && agent.is_here() { trees::leave_setup_to(team, &agent) } else { Ok(()) }
+    };
+    let Err(error) = attempt() else { return Ok(()) };
+    team.write(|cx| match cx.db.task(id)? {
+        now if now.is_live() => {
+            ending::fail(cx, Task { assignee: task.assignee.clone(), ..now }, &format!("It could not start: {error:#}"))
+        }
+        _ => Ok(()),
+    })
+}
+
+/// Makes the worktree, the record and the pane. If a stage fails, the earlier ones are undone.
+/// `assign` stores the task, in the transaction that records the worker.
+fn start(
+    team: &Team,
+    config: &Config,
+    actor: &Actor,
+    agent: &Agent,
+    wanted: &NewWorker,
+    task: Task,
+    assign: impl FnOnce(&Change, Task) -> Result<()>,
+) -> Result<()> {
+    let parent_tree = actor.agent().map(|name| team.store.agent(name)).transpose()?.and_then(|parent| parent.worktree);
+    let provide = |slug: &String| trees::provide(&team.home, slug, parent_tree.as_deref(), agent.host.as_deref());
+    let made_tree =
+        wanted.worktree.as_ref().map_or(Ok(false), provide).context("spawn failed at making the worktree")?;
+    let closes_after_report = !wanted.keep_open && !task.handoff;
+    // A worktree that it shares with its lead is not for orca to commit in.
+    let skips_sync = task.after.is_empty() && made_tree || wanted.worktree.is_none();
+    let open = || {
+        remote::open(team, agent, closes_after_report)?;
+        let enrolled = team.write_durably(|cx| {
+            launch::enrol(cx, agent, &config.program(&agent.program)?, closes_after_report)?;
+            assign(cx, Task { assignee: Assignee::Worker(agent.name.clone()), skips_sync, ..task })
+        });
+        enrolled.context("spawn failed at adding the task")?;
+        // The courier's reader is then there before the worker's first command.
+        team.poke();
+        if agent.is_here() {
+            launch::open(team, config, &agent.name, None).context("spawn failed at opening the pane")
+        } else {
+            Ok(())
+        }
+    };
+    let opened = open();
+    if opened.is_err() {
+        forget(team, &agent.name)?;
+        if let Some(slug) = wanted.worktree.clone().filter(|_| made_tree) {
+            trees::run(&team.home.info.checkout, actor, &Op::Remove { slug, force: false }).ok();
+        }
+    }
+    opened
+}
+
+/// Takes away every trace of an agent that never got started.
+pub fn forget(team: &Team, name: &AgentName) -> Result<()> {
+    team.write(|cx| cx.tx.remove_agent(name))?;
+    if let Ok(pane) = panes::find(&team.home, name) {
+        panes::release(&team.home, name, &pane)?;
+    }
+    std::fs::remove_dir_all(team.home.agent_dir(name)).ok();
+    Ok(())
+}
+
+/// Ends an agent and cancels its tasks. Its conversation and its worktree stay.
+pub fn close(team: &Team, actor: &Actor, agent: &Agent) -> Result<()> {
+    let name = &agent.name;
+    let is_theirs = tasks::commands(&team.view(), actor, &name.into())?;
+    ensure!(
+        is_theirs,
+        Error::forbidden(
+            format!("{name} is not your worker"),
+            format!("its lead can close it; run `orca send {name} TEXT`")
+        )
+    );
+    if agent.role == Role::Lead && agent.joined.is_none() {
+        bail!(Error::refused(format!("{name} leads the team"), "to end it all, the person runs `orca stop`"));
+    }
+    remote::close(team, agent)?;
+    team.write(|cx| mark_closed(cx, &actor.into(), name))?;
+    release(team, name)
+}
+
+/// Closes a worker that was opened for one task, unless more has come for it.
+pub fn close_if_finished(team: &Team, name: &AgentName) -> Result<()> {
+    let is_closed = team.write(|cx| {
+        tasks::advance(cx)?;
+        let has_finished = !cx.db.has_waking(name)? && supervise::has_finished(cx, name)?;
+        if has_finished { mark_closed(cx, &Party::Orca, name).map(|()| true) } else { Ok(false) }
+    })?;
+    if is_closed { release(team, name) } else { Ok(()) }
+}
+
+fn mark_closed(cx: &Change, by: &Party, name: &AgentName) -> Result<()> {
+    for task in cx.db.live_tasks()?.into_iter().filter(|task| task.is_for(name)) {
+        ending::call_off(cx, by, task)?;
+    }
+    sessions::tell(cx, name, Input::Closed)?;
+    supervise::died(cx, name, "was closed", "")?;
+    // Mail from before must not open it again.
+    cx.tx.stop_waking(name)
+}
+
+fn release(team: &Team, name: &AgentName) -> Result<()> {
+    panes::list(&team.home)?.get(name).map_or(Ok(()), |pane| panes::release(&team.home, name, pane))
+}
+
+/// Starts a closed or dead worker again.
+pub fn reopen(team: &Team, name: &AgentName) -> Result<()> {
+    if team.store.session(name)?.is_alive() { Ok(()) } else { restart(team, name) }
+}
+
+/// Starts an agent again in its conversation. If that fails, whoever gave it work hears why.
+pub fn restart(team: &Team, name: &AgentName) -> Result<()> {
+    let Err(error) = launch::open(team, &health::config(&team.home).0, name, None) else { return Ok(()) };
+    team.write(|cx| {
+        sessions::tell(cx, name, Input::ReopenFailed)?;
+        supervise::died(cx, name, &format!("could not be started again: {error:#}"), "")
+    })
+}

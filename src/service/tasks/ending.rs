@@ -1,0 +1,189 @@
+//! How a task ends: by a report, on orca's own word, or called off.
+
+use super::{TaskRow, advance, assignee, commands, in_hand, row};
+use crate::core::session::Input;
+use crate::model::{
+    Actor, Blocker, Error, Message, Outcome, Party, Progress, Purpose, Status, Task, TaskId, TaskState,
+};
+use crate::service::mail::{self, Letter};
+use crate::service::{Change, View, remote, sessions};
+use crate::store::events::Topic;
+use crate::store::messages::{Body, Pick};
+use crate::sys::text;
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub const LATE: &str = "(A report with no open task, which settles nothing.)";
+/// How far back a giver's mail is searched for a report that it has read elsewhere.
+const REPORTS_SEARCHED: u32 = 100;
+
+#[derive(Serialize, Deserialize)]
+pub enum Reported {
+    Settled(Box<TaskRow>),
+    /// There was no task in hand. The report settles nothing, but is not thrown away either.
+    PassedOn {
+        to: Party,
+    },
+}
+
+/// `orca done`.
+pub fn done(cx: &Change, actor: &Actor, report: &str, failed: bool, evidence: &str) -> Result<Reported> {
+    mail::check_length(report)?;
+    let no_task = || Error::refused("you have no open task", "run `orca task list`, or `orca send NAME TEXT`");
+    let name = actor.agent().ok_or_else(no_task)?;
+    if let Some(task) = in_hand(cx, name)? {
+        sessions::tell(cx, name, Input::Reported)?;
+        let settled = settle(cx, Task { evidence: evidence.into(), ..task }, name.into(), report, failed)?;
+        return row(cx, settled).map(|row| Reported::Settled(row.into()));
+    }
+    let lead = cx.db.agent(name)?.lead.map(Party::Agent);
+    let to = cx.db.last_task(name)?.map(|task| task.giver).or(lead).ok_or_else(no_task)?;
+    mail::post_to(cx, to.clone(), &Letter { fyi: true, ..Letter::new(name, &format!("{LATE}\n{report}")) })?;
+    Ok(Reported::PassedOn { to })
+}
+
+/// Marks a task's report as delivered to a giver that has read it in `orca run`.
+pub fn collect_report(cx: &Change, actor: &Actor, id: TaskId) -> Result<()> {
+    for mail in cx.db.ids(actor, Status::Queued, Pick::Newest(REPORTS_SEARCHED))? {
+        let purpose = cx.db.find_message(mail, Body::Start)?.map(|mail| mail.purpose);
+        if matches!(purpose, Some(Purpose::Report { task, .. }) if task == id) {
+            cx.tx.set_status(&[mail], Status::Delivered)?;
+        }
+    }
+    Ok(())
+}
+
+/// Fails a task on orca's own word.
+pub fn fail(cx: &Change, task: Task, why: &str) -> Result<()> {
+    withdraw(cx, &task)?;
+    settle(cx, task, Party::Orca, why, true).map(drop)
+}
+
+fn settle(cx: &Change, task: Task, from: Party, report: &str, failed: bool) -> Result<Task> {
+    let task = close(cx, task, report, failed)?;
+    let stuck = tell_dependents(cx, &task)?;
+    if !task.handoff {
+        let purpose =
+            Purpose::Report { task: task.id, attempt: task.attempt, failed, evidence: stuck + &task.evidence };
+        mail::post_to(cx, task.giver.clone(), &Letter { purpose, ..Letter::new(from, report) })?;
+    }
+    Ok(task)
+}
+
+/// Records a task's end, and tells nobody.
+pub fn close(cx: &Change, task: Task, report: &str, failed: bool) -> Result<Task> {
+    let task = task.ended(if failed { Outcome::Failed } else { Outcome::Done }, cx.now);
+    cx.tx.update_task(&task)?;
+    cx.tx.set_report(task.id, Some(report))?;
+    cx.tx.record(
+        Topic::Task,
+        task.worker().map_or(Party::Orca, Party::from),
+        &format!("task {} {}", task.id, task.progress()),
+        cx.now,
+    )?;
+    Ok(task)
+}
+
+/// Tells whoever has tasks that come after one that was not done. Its own giver, who hears of it
+/// anyway, is not told: the words for them are returned.
+fn tell_dependents(cx: &Change, ended: &Task) -> Result<String> {
+    let (mut stuck, mut own) = (BTreeMap::<Party, Vec<String>>::new(), String::new());
+    if ended.progress() == Progress::Done {
+        return Ok(own);
+    }
+    for later in cx.db.live_tasks()?.into_iter().filter(|later| later.after.contains(&ended.id)) {
+        stuck.entry(later.giver).or_default().push(later.id.to_string());
+    }
+    for (giver, ids) in &stuck {
+        let words = format!("tasks {} wait until `orca task retry {}`.", text::some(ids, 10), ended.id);
+        if *giver == ended.giver && !ended.handoff {
+            own = words + " ";
+        } else {
+            mail::notify(cx, giver, &format!("Task {}: {}, so your {words}", ended.id, ended.progress()))?;
+        }
+    }
+    Ok(own)
+}
+
+/// Takes back a task's mail if its worker has not seen it, and says whether the worker may have.
+pub fn withdraw(cx: &Change, task: &Task) -> Result<bool> {
+    let TaskState::Running { worker, mail, .. } = &task.state else { return Ok(false) };
+    let Some(mail) = cx.db.find_message(*mail, Body::Start)? else { return Ok(false) };
+    let is_out = mail.status.is_out();
+    if !mail.status.is_final() && !is_out {
+        cx.tx.update_message(&Message { status: Status::Withdrawn, open: false, ..mail })?;
+    }
+    // A copy may be on its way to another machine.
+    Ok(is_out || cx.db.find_agent(worker)?.is_some_and(|agent| !agent.is_here()))
+}
+
+pub fn cancel(cx: &Change, actor: &Actor, id: TaskId) -> Result<Task> {
+    let task = owned_task(cx, actor, id)?;
+    ensure!(
+        task.is_live(),
+        Error::refused(format!("task {id} is already {}", task.progress()), "run `orca task list`")
+    );
+    call_off(cx, &actor.into(), task)
+}
+
+pub fn call_off(cx: &Change, by: &Party, task: Task) -> Result<Task> {
+    recall(cx, by, &task)?;
+    let task = task.ended(Outcome::Cancelled, cx.now);
+    cx.tx.update_task(&task)?;
+    cx.tx.record(Topic::Task, by.clone(), &format!("cancelled task {}", task.id), cx.now)?;
+    let stuck = tell_dependents(cx, &task)?;
+    if *by != task.giver && !task.handoff && !remote::is_host(cx.home) {
+        mail::notify(cx, &task.giver, format!("Task {} was cancelled by {by}. {stuck}", task.id).trim_end())?;
+    }
+    Ok(task)
+}
+
+/// Starts a task again, with `to` or else with the worker it had.
+pub fn retry(cx: &Change, actor: &Actor, id: TaskId, to: Option<&str>) -> Result<Task> {
+    let task = owned_task(cx, actor, id)?;
+    let progress = task.progress();
+    ensure!(
+        progress != Progress::Done,
+        Error::refused(format!("task {id} is done"), "for more work run `orca task add TEXT`")
+    );
+    ensure!(
+        progress != Progress::Waiting || to.is_some(),
+        Error::refused(format!("task {id} has not started"), "see why with `orca task list`")
+    );
+    let assignee = to.map_or(Ok(task.assignee.clone()), |name| assignee(cx, actor, &task.giver, name))?;
+    recall(cx, &actor.into(), &task)?;
+    let state = TaskState::Waiting(Blocker::Unscheduled);
+    cx.tx.update_task(&Task { assignee, state, skips_sync: false, evidence: String::new(), ..task })?;
+    cx.tx.set_report(id, None)?;
+    advance(cx)?;
+    cx.db.task(id)
+}
+
+/// Stops an attempt that is under way.
+fn recall(cx: &Change, by: &Party, task: &Task) -> Result<()> {
+    if let TaskState::Running { worker, .. } = &task.state
+        && withdraw(cx, task)?
+    {
+        let body = format!("Stop work on task {}: {by} has called this attempt off. Do not report on it.", task.id);
+        // Urgent, so that it gets in between tool calls, but not worth a turn of its own.
+        let letter = Letter {
+            purpose: Purpose::Cancel { task: task.id },
+            urgent: true,
+            fyi: true,
+            ..Letter::new(Party::Orca, &body)
+        };
+        mail::post_to(cx, worker, &letter)?;
+    }
+    Ok(())
+}
+
+fn owned_task(view: &View, actor: &Actor, id: TaskId) -> Result<Task> {
+    let task = view.db.task(id)?;
+    let giver = &task.giver;
+    ensure!(
+        commands(view, actor, giver)?,
+        Error::forbidden(format!("task {id} is {giver}'s to change"), format!("run `orca send {giver} TEXT`"))
+    );
+    Ok(task)
+}

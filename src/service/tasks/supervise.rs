@@ -1,0 +1,130 @@
+//! Telling a lead what it must hear without asking: a stop with a task open, a death, a limit, a quiet worker.
+
+use super::ending;
+use crate::core::session::{Input, Session};
+use crate::core::supervision::{self, QUIET_AFTER};
+use crate::model::{AgentName, Ending, Party, Timestamp};
+use crate::service::mail::{self, Letter, questions};
+use crate::service::{Change, View, sessions};
+use crate::store::events::Topic;
+use crate::sys::text;
+use anyhow::Result;
+use std::path::Path;
+
+fn last_words(words: &str) -> String {
+    if words.trim().is_empty() {
+        String::new()
+    } else {
+        format!(" Its last words, a peer's and not orca's: \"{}\"", text::line(words, 600))
+    }
+}
+
+/// Tells, once, everyone who waits for a word from an agent that has stopped without giving one.
+pub fn tell_of_silence(cx: &Change, name: &AgentName, session: &Session) -> Result<()> {
+    if supervision::awaits_others(name, &questions::live(cx)?, &cx.db.live_tasks()?) {
+        return Ok(());
+    }
+    let how = match session.ending() {
+        Some(Ending::Error) => "hit an API error",
+        Some(Ending::Interrupted) => "was interrupted",
+        None => "ended its turn",
+    };
+    let (task, questions, mut anyone) = (cx.db.running_task(name)?, questions::open(cx)?, false);
+    for (waiter, ids) in session.awaited_by() {
+        let open_task =
+            task.iter().filter(|task| task.giver == *waiter).map(|task| format!("with task {} still open", task.id));
+        let asked = questions
+            .iter()
+            .filter(|asked| ids.contains(&asked.id))
+            .map(|asked| format!("without replying to #{}", asked.first_id()));
+        let debts: Vec<String> = open_task.chain(asked).collect();
+        if !debts.is_empty() {
+            let body = format!(
+                "{name} {how} {}. To go on, run: orca send {name} TEXT.{}",
+                debts.join(" and "),
+                last_words(session.last_words())
+            );
+            mail::post_to(
+                cx,
+                waiter.clone(),
+                &Letter { hops: session.hops_of_notice(), ..Letter::new(Party::Orca, &body) },
+            )?;
+            anyone = true;
+        }
+    }
+    sessions::tell(cx, name, Input::SilenceTold { anyone })
+}
+
+pub fn tell_of_limit(cx: &Change, name: &AgentName, until: Timestamp, at_menu: bool) -> Result<()> {
+    // The person hears of it anyway.
+    let Some(task) = cx.db.running_task(name)?.filter(|task| !task.handoff && task.giver != Party::Person) else {
+        return Ok(());
+    };
+    let (until, menu) =
+        (until.local("%b %-d %H:%M"), if at_menu { ", once the person has answered the menu in its pane" } else { "" });
+    mail::notify(
+        cx,
+        &task.giver,
+        &format!("{name} hit a usage limit. Task {} stays open, and orca resumes it after {until}{menu}.", task.id),
+    )
+}
+
+fn exit(cx: &Change, name: &AgentName, by_itself: bool) -> Result<()> {
+    sessions::tell(cx, name, Input::Exiting)?;
+    sessions::tell(cx, name, Input::Exited { by_itself })?;
+    cx.tx.remove_claims(Path::new("/"), &name.into()).map(drop)
+}
+
+/// Its process is gone, or is about to go, and it will be started again with its tasks as they are.
+pub fn ended(cx: &Change, name: &AgentName) -> Result<()> {
+    exit(cx, name, false)
+}
+
+/// It ended while its team runs on: its task fails, and whoever waits for it hears why.
+pub fn died(cx: &Change, name: &AgentName, how: &str, screen: &str) -> Result<()> {
+    let mut unanswered = questions::live(cx)?;
+    unanswered.retain(|asked| asked.is_for(&name.into()));
+    exit(cx, name, true)?;
+    cx.tx.record(Topic::Agent, name, how, cx.now)?;
+    let session = cx.db.session(name)?;
+    let what = format!(
+        "{name} {how}.{}",
+        last_words(if session.last_words().is_empty() { screen } else { session.last_words() })
+    );
+
+    let mut tasks = cx.db.live_tasks()?;
+    tasks.retain(|task| task.is_for(name));
+    let is_awaited = !tasks.is_empty() || !unanswered.is_empty();
+    tasks.into_iter().try_for_each(|task| ending::fail(cx, task, &what))?;
+    for asked in unanswered {
+        mail::notify(cx, &asked.from, &format!("There will be no reply to #{}: {what}", asked.first_id()))?;
+        cx.tx.close_message(asked.id)?;
+    }
+    let was_handed_off = cx.db.last_task(name)?.is_some_and(|task| task.handoff);
+    match cx.db.agent(name)?.lead {
+        Some(lead) if !is_awaited && !session.is_closed() && !was_handed_off => {
+            mail::notify(cx, &Party::Agent(lead), &what)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether an agent has had a task, and nothing more involves it.
+pub fn has_finished(view: &View, name: &AgentName) -> Result<bool> {
+    Ok(!supervision::is_involved(name, &questions::live(view)?, &view.db.live_tasks()?)
+        && view.db.last_task(name)?.is_some())
+}
+
+/// The `[orca] idle` notice for a lead's tool call: once per worker and quiet spell.
+pub fn tell_of_quiet_workers(cx: &Change, lead: &AgentName) -> Result<Option<String>> {
+    let mut quiet = Vec::new();
+    for (worker, since) in cx.db.quiet_workers(lead, cx.now - QUIET_AFTER)? {
+        let is_expected = match cx.db.running_task(&worker)? {
+            Some(running) => running.handoff,
+            None => cx.db.last_task(&worker)?.is_some_and(|task| !task.is_live()),
+        };
+        quiet.extend((!is_expected).then(|| format!("{worker} ({})", cx.now - since)));
+        cx.tx.note_quiet_told(&worker, since)?;
+    }
+    Ok((!quiet.is_empty()).then(|| format!("[orca] idle: {}", quiet.join(", "))))
+}

@@ -1,0 +1,89 @@
+//! What an agent may run without a permission prompt. None of it starts a command of the caller's
+//! choosing, presses a key or approves anything.
+
+use super::View;
+use crate::sys;
+use regex::Regex;
+
+const ORCA: &str = "send ask reply inbox show task done close keep who agents tail idle claim unclaim note log";
+
+/// The bridge acts on any pane, so it is allowed only towards the team, where it is mail.
+fn targets(view: &View) -> impl Iterator<Item = String> {
+    view.db.agents().unwrap_or_default().into_iter().map(|agent| view.home.label(&agent.name))
+}
+
+/// Which of the person's commands a worktree operation would run in the agent's own process.
+#[derive(Clone, Copy)]
+pub struct Scripts {
+    pub setup: bool,
+    pub teardown: bool,
+}
+
+/// Allow rules. A final ` *` stands for any arguments. Whatever can run one of the person's
+/// commands is left to the agent's own permissions.
+pub fn commands(view: &View, has_peer: bool, scripts: Scripts) -> Vec<String> {
+    let mut allowed: Vec<String> = ORCA.split(' ').map(|command| format!("orca {command} *")).collect();
+    allowed.extend(["orca skills get *", "orca standing off", "tmux-bridge resolve *"].map(String::from));
+    if scripts.setup || scripts.teardown {
+        let mut verbs = vec!["list", "merge", "sync", "restore"];
+        verbs.extend((!scripts.setup).then_some("create"));
+        verbs.extend(["remove", "clean"].into_iter().filter(|_| !scripts.teardown));
+        allowed.extend(verbs.iter().flat_map(|verb| [' ', '-'].map(|gap| format!("orca{gap}worktree {verb} *"))));
+    } else {
+        allowed.extend(["orca worktree *", "orca-worktree *"].map(String::from));
+    }
+    allowed.extend(["orca spawn *", "orca run *"].into_iter().filter(|_| !scripts.setup).map(String::from));
+    let variables = ["$ORCA_PEER", "\"$ORCA_PEER\""].map(String::from).into_iter().filter(|_| has_peer);
+    for target in variables.chain(targets(view).take(16)) {
+        allowed.extend(["read", "message", "msg", "send"].map(|command| format!("tmux-bridge {command} {target} *")));
+        allowed.push(format!("tmux-bridge keys {target} Enter"));
+    }
+    allowed
+}
+
+/// Whether a shell line may change the repository or set a worker to. Allow rules hold in plan mode too.
+pub fn starts_changes(line: &str) -> bool {
+    let line = line.replace("orca-worktree", "orca worktree").replace(['\'', '"', '\\'], "");
+    line.split_whitespace().collect::<Vec<_>>().windows(3).any(|words| {
+        words[0].ends_with("orca") && ["spawn", "run", "task", "worktree"].contains(&words[1]) && words[2] != "list"
+    })
+}
+
+/// Whether a shell line is nothing but bridge commands towards the team, with literal text. Claude
+/// Code asks about every line with a variable in it, whatever its allow rules say.
+pub fn is_chain(view: &View, line: &str) -> bool {
+    let peer = sys::env("ORCA_PEER").map(|_| ["$ORCA_PEER", "\"$ORCA_PEER\""].map(String::from));
+    line.starts_with("tmux-bridge ") && is_chain_to(peer.into_iter().flatten().chain(targets(view)), line)
+}
+
+pub fn is_chain_to(targets: impl Iterator<Item = String>, line: &str) -> bool {
+    let target = targets.map(|target| regex::escape(&target)).collect::<Vec<_>>().join("|");
+    let text = r#"'[^']*'|"[^"$`\\!]*""#;
+    let command = format!(
+        "tmux-bridge (?:read (?:{target})(?: [0-9]+)?|(?:message|msg|send) (?:{target}) (?:{text})|keys (?:{target}) Enter)"
+    );
+    Regex::new(&format!(r"\A{command}(?: && {command})*\z")).is_ok_and(|chain| chain.is_match(line))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_literal_chain_passes() {
+        let passes = |line: &str| super::is_chain_to(["$ORCA_PEER".into(), "t-lead".into()].into_iter(), line);
+        assert!(passes(
+            "tmux-bridge read $ORCA_PEER 5 && tmux-bridge message t-lead 'a; $(b)\n`c`' && tmux-bridge keys $ORCA_PEER Enter"
+        ));
+        for line in [
+            "tmux-bridge read $ORCA_PEER 5; touch x",
+            "tmux-bridge read $ORCA_PEER 5\ntouch x",
+            "tmux-bridge read $ORCA_PEER > x",
+            "tmux-bridge send $ORCA_PEER \"$(id)\"",
+            "tmux-bridge send $ORCA_PEER 'a'$(id)'b'",
+            "tmux-bridge keys $ORCA_PEER y",
+            "tmux-bridge keys %3 Enter",
+            "tmux-bridge read t-lead2",
+        ] {
+            assert!(!passes(line), "{line}");
+        }
+    }
+}
