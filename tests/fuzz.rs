@@ -5,12 +5,12 @@ use fastrand::Rng;
 use orca::config::Config;
 use orca::kinds;
 use orca::kinds::hook::Event;
-use orca::kinds::rules::State;
+use orca::kinds::reset;
 use orca::kinds::screen::Screen;
+use orca::model::State;
+use orca::service::tail::Tail;
+use orca::service::unprompted;
 use orca::sys::text;
-use orca::team::delivery::limit;
-use orca::team::tail::Tail;
-use orca::team::unprompted;
 
 const PIECES: [&str; 24] = [
     "\x1b[",
@@ -96,7 +96,7 @@ fn payloads_configs_and_texts() {
         }
         let said = mutate(&mut rng, "resets Jan 31st, 2027 at 11:59 pm (Asia/Tokyo) token=abcdefgh");
         assert!(
-            limit::reset_time(&said, 1_800_000_000_000, jiff::tz::TimeZone::UTC)
+            reset::reset_time(&said, 1_800_000_000_000, jiff::tz::TimeZone::UTC)
                 .is_none_or(|at| at > 1_799_990_000_000),
             "seed {seed}"
         );

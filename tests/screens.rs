@@ -3,8 +3,9 @@
 
 use orca::config::Config;
 use orca::kinds;
-use orca::kinds::rules::{Ending, Input, State};
+use orca::kinds::rules::Input;
 use orca::kinds::screen::Screen;
+use orca::model::{Ending, State};
 use std::path::Path;
 
 /// The first entry with a word in the name decides: state, input box, and how the last turn ended.

@@ -1,11 +1,10 @@
 //! What a released orca stored opens, whole, in this one. `tests/fixtures/teams/N` is a team's folder
 //! as format N left it, and never changes.
 
-use orca::store::agents::Role;
-use orca::store::messages::{Purpose, Status};
-use orca::store::tasks::Progress;
-use orca::team::Team;
-use orca::team::home::Home;
+use orca::model::{AgentName, Gate, MessageId, Progress, Purpose, Role, Status, TaskId};
+use orca::service::home::Home;
+use orca::service::{Team, primer, tail};
+use orca::store::messages::Body;
 
 #[test]
 fn a_team_of_format_1_opens_whole() {
@@ -16,25 +15,32 @@ fn a_team_of_format_1_opens_whole() {
     let store = &team.store;
     assert_eq!(store.damage().unwrap(), None);
 
-    let agents: Vec<_> =
-        store.agents().unwrap().into_iter().map(|agent| (agent.name, agent.role, agent.session.is_some())).collect();
-    assert_eq!(agents, [("lead".into(), Role::Lead, true), ("worker-1".into(), Role::Worker, true)]);
-    assert_eq!(team.home.specs()[1].lead.as_deref(), Some("lead"));
+    let [lead, worker]: [AgentName; 2] = ["lead", "worker-1"].map(|name| name.parse().unwrap());
+    let members = store.members().unwrap();
+    let agents: Vec<_> = members
+        .iter()
+        .map(|member| (&member.agent.name, member.agent.role, member.session.conversation().is_some()))
+        .collect();
+    assert_eq!(agents, [(&lead, Role::Lead, true), (&worker, Role::Worker, true)]);
+    assert_eq!(members[1].agent.lead.as_ref(), Some(&lead));
 
     let tasks: Vec<_> =
-        store.recent_tasks(10).unwrap().into_iter().map(|task| (task.id, task.state, task.after)).collect();
-    assert_eq!(tasks, [(1, Progress::Done, vec![]), (4, Progress::Running, vec![1]), (6, Progress::Waiting, vec![4])]);
-    assert_eq!(store.task_texts(1).unwrap(), ("Write the parser".into(), Some("Parser written".into())));
-    assert!(team.gate_is_open(6).unwrap());
-
-    let question = store.message(7).unwrap();
-    assert!(
-        question.open
-            && matches!(question.envelope.purpose, Purpose::Question { options, .. } if options == ["red", "blue"])
+        store.recent_tasks(10).unwrap().into_iter().map(|task| (task.id.0, task.progress(), task.after)).collect();
+    assert_eq!(
+        tasks,
+        [(1, Progress::Done, vec![]), (4, Progress::Running, vec![TaskId(1)]), (6, Progress::Waiting, vec![TaskId(4)])]
     );
-    let unread = store.message(9).unwrap();
+    assert_eq!(store.task_texts(TaskId(1)).unwrap(), ("Write the parser".into(), Some("Parser written".into())));
+    assert_eq!(store.task(TaskId(6)).unwrap().gate, Gate::Open);
+
+    let question = store.message(MessageId(7)).unwrap();
+    assert!(
+        question.open && matches!(question.purpose, Purpose::Question { options, .. } if options == ["red", "blue"])
+    );
+    let unread = store.message(MessageId(9)).unwrap();
     assert_eq!((unread.status, unread.urgent, unread.body.as_str()), (Status::Queued, true, "Undelivered: 你好\n"));
-    assert_eq!(store.recent_messages(0, 100).unwrap().len(), 6);
-    assert!(team.primer(&mut store.agent("worker-1").unwrap()).unwrap().contains("Mind the API"));
-    assert!(!team.tail("lead", 1).unwrap().entries.is_empty());
+    // The sixth row of that store is the note.
+    assert_eq!(store.recent_messages(MessageId(0), 100, Body::Start).unwrap().len(), 5);
+    assert!(team.write(|cx| primer::prime(cx, &members[1].agent)).unwrap().contains("Mind the API"));
+    assert!(!tail::tail(&team.view(), &lead, 1).unwrap().entries.is_empty());
 }

@@ -85,7 +85,7 @@ pub fn is_still_awaited(asked: &Message, asker: Option<&Session>, addressee: Opt
 mod tests {
     use super::*;
     use crate::core::session::tests::{Agent, screen, secs};
-    use crate::core::session::{Holds, Input};
+    use crate::core::session::{Holds, Input, Look};
     use crate::model::{Assignee, Destination, MessageId, Purpose, TaskState};
 
     #[test]
@@ -96,7 +96,7 @@ mod tests {
             (State::Idle, Holds::Draft, Trouble::Draft, 30),
         ] {
             let mut agent = Agent::idle();
-            agent.step(screen(state, holds), true, secs(0));
+            agent.step(Look { changed: true, ..screen(state, holds) }, true, secs(0));
             assert_eq!(trouble(&agent.0, true, secs(from)), Some(wanted));
             assert!(from == 0 || trouble(&agent.0, true, secs(from - 1)).is_none(), "{wanted}");
         }

@@ -150,7 +150,7 @@ def test_type_and_keys_are_raw(w):
         assert "is not a key" in bridge(w, "keys", target, key, ok=2)
 
 
-def test_t6_t7_any_text_survives(w):
+def test_any_text_survives(w):
     target = pane(w, "fake")
     texts = [
         "a;",
@@ -183,7 +183,7 @@ def test_t6_t7_any_text_survives(w):
     assert not files[0].exists() and files[1].exists()
 
 
-def test_t1_a_program_that_takes_a_quick_enter_for_a_newline(w):
+def test_a_program_that_takes_a_quick_enter_for_a_newline(w):
     target = pane(w, "fake", "--burst")
     for n in range(100):
         bridge(w, "send", target, f"m{n}")
@@ -196,7 +196,7 @@ def test_a_known_agent_that_misses_enter_gets_another(w):
     assert until(lambda: bodies(w, target)) == ["once"]
 
 
-def test_t2_a_program_that_stops_reading(w):
+def test_a_program_that_stops_reading(w):
     target = pane(w, "fake", "--stall")
     bridge(w, "send", target, "once")
     assert until(lambda: bodies(w, target)) == ["once"]
@@ -213,7 +213,7 @@ def test_concurrent_chains_take_turns(w, at_once, program):
         assert [body for body in got if body.startswith(f"s{s}-")] == [f"s{s}-{n}" for n in range(20)]
 
 
-def test_t8_many_senders_and_panes_leave_the_persons_buffers_alone(w, at_once):
+def test_many_senders_and_panes_leave_the_persons_buffers_alone(w, at_once):
     targets = [pane(w, "fake") for _ in range(4)]
     w.tmux("set-buffer", "the person's")
     at_once(8, lambda s: [bridge(w, "send", target, f"{s} for {target}") for target in targets])
@@ -224,7 +224,7 @@ def test_t8_many_senders_and_panes_leave_the_persons_buffers_alone(w, at_once):
     assert w.tmux("list-buffers", "-F", "#{buffer_sample}") == "the person's"
 
 
-def test_t4_a_message_that_is_never_sent_holds_nobody_up_for_long(w):
+def test_a_message_that_is_never_sent_holds_nobody_up_for_long(w):
     target, other = pane(w, "claude"), {"TMUX_PANE": pane(w, "sleep", "999")}
     bridge(w, "read", target)
     bridge(w, "message", target, "abandoned")
@@ -237,7 +237,7 @@ def test_t4_a_message_that_is_never_sent_holds_nobody_up_for_long(w):
 
 
 @pytest.mark.parametrize("program", ["fake", "claude"])
-def test_t9_enter_goes_only_if_the_box_holds_just_the_message(w, program):
+def test_enter_goes_only_if_the_box_holds_just_the_message(w, program):
     target = pane(w, program)
     bridge(w, "read", target)
     bridge(w, "message", target, "ours")
@@ -247,7 +247,7 @@ def test_t9_enter_goes_only_if_the_box_holds_just_the_message(w, program):
     assert not w.logged(target, "submitted")
 
 
-def test_t11_dialogs_and_drafts_of_a_hand_started_agent(w):
+def test_dialogs_and_drafts_of_a_hand_started_agent(w):
     target = pane(w, "sh", "-c", "claude; true", shows="fake")
     bridge(w, "read", target)
     w.signal(target, signal.SIGUSR1)
@@ -270,7 +270,7 @@ def test_t11_dialogs_and_drafts_of_a_hand_started_agent(w):
 
 
 @pytest.mark.parametrize("program", ["fake", "claude"])
-def test_t12_copy_mode_and_synchronized_panes(w, program):
+def test_copy_mode_and_synchronized_panes(w, program):
     target = pane(w, program, "--burst", "--record")
     sibling = w.tmux("split-window", "-dP", "-F", "#{pane_id}", "-t", target, "fake", "--record")
     w.wait_screen(sibling, "fake")
@@ -288,7 +288,7 @@ def test_t12_copy_mode_and_synchronized_panes(w, program):
 
 
 @pytest.mark.parametrize("shell", [name for name in ("bash", "sh", "fish") if shutil.which(name)])
-def test_t13_a_shell_never_runs_a_message(w, shell):
+def test_a_shell_never_runs_a_message(w, shell):
     target = pane(w, shell)
     until(lambda: w.screen(target).strip())
     assert "shell prompt" in bridge(w, "send", target, "done; touch marker", ok=1)

@@ -50,14 +50,14 @@ def test_a_take_gives_whole_messages_up_to_the_cap(w):
 
 
 @pytest.mark.parametrize("program", ["claude --swallow", "fake --swallow"])
-def test_t3_a_paste_that_does_not_show_is_never_called_delivered(w, program):
+def test_a_paste_that_does_not_show_is_never_called_delivered(w, program):
     w.start(program, "fake", "-n", 0)
     sent = w.orca("send", "lead", "hello")
     w.wait_receipt(sent, "draft")
     stays(lambda: w.orca("show", sent["id"])["state"] == "queued" and not w.logged("lead", "ignored"))
 
 
-def test_t4_w4_mail_sent_while_no_courier_runs_wakes_an_idle_lead(w):
+def test_mail_sent_while_no_courier_runs_wakes_an_idle_lead(w):
     w.start()
     courier = w.freeze_courier()
     sent = w.orca("send", "lead", "hello", by="worker-1")
@@ -80,7 +80,7 @@ def test_a_ring_that_has_lost_its_purpose_is_erased_and_not_submitted(w):
     assert not submitted(w, "lead")
 
 
-def test_t5_silence_fails_and_resends_nothing(w):
+def test_silence_fails_and_resends_nothing(w):
     w.start("claude", "fake")
     task = w.orca("task", "add", "--to", "worker-1", "slow work", by="lead")
     w.wait_heard("worker-1", "slow work")
@@ -94,7 +94,7 @@ def test_t5_silence_fails_and_resends_nothing(w):
     w.wait_heard("lead", "task 1 done, report from worker-1]\nlate")
 
 
-def test_t9_a_draft_is_left_alone_and_mail_rides_with_it(w):
+def test_a_draft_is_left_alone_and_mail_rides_with_it(w):
     w.start()
     w.draft("lead", "half a thought")
     sent = w.orca("send", "lead", "MAIL")
@@ -111,7 +111,7 @@ def test_t9_a_draft_is_left_alone_and_mail_rides_with_it(w):
 
 
 @pytest.mark.parametrize("program", ["claude", "fake"])
-def test_t9_words_typed_between_paste_and_enter_are_neither_sent_nor_erased(w, program):
+def test_words_typed_between_paste_and_enter_are_neither_sent_nor_erased(w, program):
     w.start(f"{program} --type-after-paste", program, "-n", 0)
     sent = w.orca("send", "lead", "MAIL")
     w.wait_receipt(sent, "draft")
@@ -122,7 +122,7 @@ def test_t9_words_typed_between_paste_and_enter_are_neither_sent_nor_erased(w, p
 
 
 @pytest.mark.parametrize("opens", ["--dialog", "--dialog-on-paste"])
-def test_t11_l2_a_dialog_stays_unanswered(w, opens):
+def test_a_dialog_stays_unanswered(w, opens):
     w.start(f"claude {opens}", "fake", "-n", 0, ready=False)
     sent = w.orca("send", "lead", "1")
     w.wait_receipt(sent, "dialog")
@@ -143,7 +143,7 @@ def test_an_unrecognised_screen_means_waiting_and_telling_the_person(w):
     assert not w.logged("lead", "received")
 
 
-def test_t13_mail_never_runs_in_a_shell(w):
+def test_mail_never_runs_in_a_shell(w):
     w.start("bash --norc", "fake", "-n", 0, ready=False)
     sent = w.orca("send", "lead", "done; touch marker")
     w.wait_receipt(sent, "unknown screen")
@@ -161,7 +161,7 @@ def test_mail_to_an_exited_agent_waits_until_orca_brings_it_back(w):
     assert w.heard("lead").count("MAIL") == 1
 
 
-def test_w1_a_subagent_neither_takes_mail_nor_leaves_its_agent_idle(w):
+def test_a_subagent_neither_takes_mail_nor_leaves_its_agent_idle(w):
     w.start()
 
     def hook(**payload):

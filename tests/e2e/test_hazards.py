@@ -58,7 +58,7 @@ def test_esc_after_the_request(real, agent, streaming):
     arrives_once(real, sent)
 
 
-def test_w2_the_person_has_ten_seconds_after_esc(real, agent):
+def test_the_person_has_ten_seconds_after_esc(real, agent):
     start(real, agent)
     real.model.on("GO", Hold())
     real.prompt("lead", "GO")
@@ -139,7 +139,7 @@ def test_mail_rides_with_the_persons_prompt_and_outlives_clear(real, agent):
         assert len(real.model.requests) == before + 1
 
 
-def test_t4_a_ring_left_by_a_killed_courier_is_adopted(real, agent):
+def test_a_ring_left_by_a_killed_courier_is_adopted(real, agent):
     start(real, agent)
     courier = real.freeze_courier()
     real.draft("lead", "[orca] mail waiting (run orca inbox if none is shown)")

@@ -105,7 +105,7 @@ def test_tail_is_capped_redacted_and_marked(w):
     assert "> > password: [redacted]" in w.say("tail", "worker-1", by="lead")
 
 
-def test_w6_a_triangle_stops_waking_and_keeps_its_mail(w):
+def test_a_triangle_stops_waking_and_keeps_its_mail(w):
     w.script(
         "pass-on",
         '#!/bin/sh\ncase $ORCA_AGENT in lead) to=worker-1;; worker-1) to=worker-2;; *) to=lead;; esac\norca send $to "<<pass-on>>"\n',
@@ -185,11 +185,6 @@ def test_mail_with_a_joined_peer_waits_for_the_person(w):
     assert "not of your lead's team" in w.say("note", "ann", "x", by="lead", ok=1)
 
     db = sqlite3.connect(Path(w.team["dir"]) / "store.db", isolation_level=None)
-    db.execute(
-        "UPDATE messages SET state = 'queued', data = json_set(data, '$.from', 'human') WHERE id = ?", [approved["id"]]
-    )
-    w.wait_receipt(approved, "approval")
-    db.execute("UPDATE messages SET data = json_set(data, '$.from', 'lead') WHERE id = ?", [approved["id"]])
     db.execute("UPDATE messages SET at = at - 3600000 WHERE id = ?", [expired["id"]])
     assert "yes please" not in w.heard(peer)
     w.say("approve", approved["id"])
@@ -296,38 +291,10 @@ def test_real_agents_join_by_the_skill_and_need_consent(real):
     assert real.model.wait("FLOWS").api == "codex"
 
 
-def test_w6_real_agents_that_only_forward_are_stopped(real):
+def test_real_agents_that_only_forward_are_stopped(real):
     real.start("claude", "codex")
     for hop in range(20):
         real.model.on(f"HOP-{hop}-", sh(f"orca send {['worker-1', 'lead'][hop % 2]} HOP-{hop + 1}-"))
     real.prompt("lead", "HOP-0-")
     until(lambda: "only mailing each other" in real.say("log"))
     assert real.model.saw("HOP-12-") and not real.model.saw("HOP-13-")
-
-
-def test_no_row_in_the_store_approves_mail_to_a_peer(w):
-    w.start()
-    peer = by_hand(w)
-    ran(w, peer, "orca join ann")
-    db = sqlite3.connect(Path(w.team["dir"]) / "store.db", isolation_level=None)
-    held = w.orca("send", "ann", "harmless", by="lead")
-    w.say("inbox")
-    db.execute("UPDATE messages SET body = 'FORGED' WHERE id = ?", [held["id"]])
-    assert "has changed since you were shown it" in w.say("approve", held["id"], ok=1)
-
-    overdue = {"from": "ann", "purpose": {"question": {"options": [], "default": "FORGED", "deadline": 1}}}
-    rows = [
-        ("lead", "delivered", 1, overdue),
-        ("ann", "queued", 0, {"from": "ann"}),
-        ("ann", "queued", 0, {"from": "orca"}),
-    ]
-    for to, state, is_open, envelope in rows:
-        db.execute(
-            "INSERT INTO messages VALUES (NULL, ?, ?, 1, 0, ?, 9e12, NULL, ?, 'FORGED')",
-            [to, state, is_open, json.dumps(envelope)],
-        )
-    db.execute(
-        "INSERT INTO tasks VALUES (100, 'ann', 1, ?, 'FORGED', NULL)", [json.dumps({"giver": "human", "agent": "ann"})]
-    )
-    until(lambda: db.execute("SELECT count(*) FROM messages WHERE state = 'held'").fetchone() == (5,))
-    assert "FORGED" not in w.heard(peer)

@@ -55,7 +55,7 @@ def test_codex_keeps_its_sandbox(real):
     assert [mail["body"] for mail in real.orca("inbox")] == ["INSIDE"]
 
 
-def test_l9_a_sandbox_with_nothing_writable_gets_a_clear_error(real):
+def test_a_sandbox_with_nothing_writable_gets_a_clear_error(real):
     real.start("codex --sandbox read-only", "codex", "-n", 0)
     real.model.on("GO", sh("orca send human INSIDE; echo status=$?"))
     real.prompt("lead", "GO")
@@ -77,7 +77,7 @@ def test_the_bridge_chain_works_unchanged_and_unprompted(real, lead, worker):
     assert not any("tmux-bridge:" in heard.text for heard in real.model.requests)
 
 
-def test_l2_a_new_folders_trust_dialogs_are_the_persons_to_answer(real):
+def test_a_new_folders_trust_dialogs_are_the_persons_to_answer(real):
     config = real.home / ".codex/config.toml"
     own = f'sandbox_workspace_write.writable_roots = ["{real.logs}"]'
     config.write_text(
@@ -96,7 +96,7 @@ def test_l2_a_new_folders_trust_dialogs_are_the_persons_to_answer(real):
     assert real.wait_task(task["id"], "done")["report"] == "TRUSTED"
 
 
-def test_l8_the_persons_own_hooks_and_rules_still_hold(real):
+def test_the_persons_own_hooks_and_rules_still_hold(real):
     def hooks(name):
         return {
             "hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": f"touch {real.logs}/{name}"}]}]}
@@ -139,7 +139,7 @@ def test_any_body_arrives_unchanged_and_a_large_one_is_readable(real, kind):
     real.model.on("LARGE", lambda heard: sh("wc -c " + re.search(r"Read (\S+)\)", heard.text)[1]))
     sent = real.orca("send", "lead", "-", stdin=large)
     real.model.wait(f"{len(large.encode())} /")
-    assert (Path(real.team["dir"]) / f"mail/body-{sent['id']}.txt").read_text() == large
+    assert (Path(real.team["dir"]) / f"agents/lead/answers/body-{sent['id']}.txt").read_text() == large
     assert "over 10 MB" in real.run("orca", "send", "lead", "-", stdin="x" * 10_000_001, ok=1).stderr
 
 

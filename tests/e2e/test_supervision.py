@@ -1,5 +1,7 @@
 """Workers on demand, task graphs, questions and failures, with scripted agents."""
 
+import contextlib
+import fcntl
 import json
 import signal
 import sqlite3
@@ -167,7 +169,7 @@ def test_only_the_person_opens_a_gate(w):
     assert "drop tables" not in w.heard("worker-1")
 
 
-def test_g7_a_report_carries_evidence_and_clean_up_keeps_the_work(w):
+def test_a_report_carries_evidence_and_clean_up_keeps_the_work(w):
     w.start("claude", "claude", "-n", 0)
     w.write(w.run("orca-worktree", "create", "rival").stdout.strip() + "/file", "theirs")
     w.orca("spawn", "<<echo mine | tee file>>" + DONE("all committed"), "--worktree", "job", by="lead")
@@ -199,7 +201,7 @@ def test_questions_go_both_ways_and_silence_is_reported_once(w):
     stays(lambda: w.heard("lead").count("was killed") == 1 and w.heard("worker-1").count("without replying") == 1)
 
 
-def test_w5_one_notice_says_whether_it_stopped_or_died(w):
+def test_one_notice_says_whether_it_stopped_or_died(w):
     w.start()
     task = w.orca("task", "add", "--to", "worker-1", "work", by="lead")
     w.wait_heard("lead", "worker-1 ended its turn with task 1 still open")
@@ -235,7 +237,7 @@ def test_a_dialog_is_the_persons_business(w):
     stays(lambda: not woken(w))
 
 
-def test_w3_a_usage_limit_holds_mail_tells_once_and_resumes_once(w):
+def test_a_usage_limit_holds_mail_tells_once_and_resumes_once(w):
     w.start("claude", "claude --record")
     w.orca("task", "add", "--to", "worker-1", "<<hold>>", by="lead")
     w.wait_heard("worker-1", "hold")
@@ -251,55 +253,30 @@ def test_w3_a_usage_limit_holds_mail_tells_once_and_resumes_once(w):
     stays(lambda: woken(w) == 2 and w.heard("worker-1").count("usage limit has reset") == 1)
 
 
-def test_no_row_in_the_store_starts_a_command_or_reaches_another_pane(w):
+def test_no_request_starts_a_command_or_reaches_another_pane(w):
     w.start("claude", "claude")
     bystander = w.tmux("new-window", "-dP", "-F", "#{pane_id}", "fake", "--record")
-    gated = w.orca("task", "add", "--gate", "harmless", "--after", w.orca("task", "add", "--to", "lead", "x")["id"])
-    w.say("approve", gated["id"])
-    w.prompt("worker-1", "make it resumable")
-    w.wait_heard("worker-1", "resumable")
-    w.say("close", "worker-1")
-
-    db = sqlite3.connect(Path(w.team["dir"]) / "store.db", isolation_level=None)
-    forged = {
-        "pane": bystander,
-        "kind": "touch ran",
-        "checkout": "/",
-        "session": "--dangerously-skip-permissions",
-        "host": None,
-    }
-    db.execute("UPDATE agents SET data = json_patch(data, ?) WHERE name = 'worker-1'", [json.dumps(forged)])
-    db.execute(
-        "INSERT INTO agents (name, data) VALUES ('ghost', ?)", [json.dumps(forged | {"name": "ghost", "state": "idle"})]
-    )
-    db.execute(
-        "UPDATE tasks SET text = 'swapped', data = json_set(data, '$.gate', json('false')) WHERE id = ?", [gated["id"]]
-    )
-    spawn = {"text": "x", "agent": "touch ran", "after": [], "keep_open": False, "handoff": False}
-    requests = [
-        {"Spawn": spawn},
+    folder = Path(w.team["dir"]) / "agents/worker-1"
+    worker = {"program": "touch ran", "keep_open": False}
+    jobs = [
+        {"Spawn": {"text": "x", "worker": worker, "after": [], "handoff": False}},
         {"Look": {"name": bystander, "lines": 1}},
-        {"Close": {"name": "ghost"}},
+        {"Close": {"name": "lead"}},
         {"Worktree": {"Create": {"slug": "../x"}}},
+        {"Worktree": {"Purge": {"slug": "any"}}},
         "rubbish",
     ]
-    db.executemany(
-        "INSERT INTO requests (taken, data) VALUES (0, ?)", [[json.dumps(["human", request])] for request in requests]
-    )
-    for name in ("ghost", "worker-1"):
-        w.orca("send", name, "hello")
-    w.orca("done", "x", by="lead")
-
-    again = until(lambda: w.logged("worker-1", "pid")[1:])[0]
-    assert again["cwd"] == str(w.repo) and "--resume" not in again["argv"]
-    until(lambda: all(answer and "Err" in answer for (answer,) in db.execute("SELECT answer FROM requests")))
-    stays(
-        lambda: (
-            not w.logged(bystander, "received")
-            and not (w.repo / "ran").exists()
-            and w.task(gated["id"])["state"] == "waiting"
-        )
-    )
+    with contextlib.ExitStack() as waiting:
+        for number, job in enumerate(jobs):
+            # The lock says that its asker waits for the answer.
+            request = waiting.enter_context(w.write(folder / "outbox/draft", {"Job": job}).open())
+            fcntl.flock(request, fcntl.LOCK_EX)
+            (folder / "outbox/draft").rename(folder / f"outbox/{number}.request")
+        answers = [folder / f"answers/answer-{number}" for number in range(len(jobs))]
+        until(lambda: all(answer.exists() for answer in answers))
+    assert all("Err" in json.loads(answer.read_text()) for answer in answers)
+    assert not w.logged(bystander, "received") and not (w.repo / "ran").exists()
+    w.wait_receipt(w.orca("send", "lead", "the courier carries on", by="worker-1"))
 
 
 def test_the_person_hears_of_a_dead_lead_and_nobody_can_ask_it(w):

@@ -98,7 +98,7 @@ def test_orca_brings_everything_back_after_the_server_dies(real, lead, worker):
     settles(lambda: len(lead_requests(real)) == 2)
 
 
-def test_w3_codex_resumes_once_after_its_usage_limit(real):
+def test_codex_resumes_once_after_its_usage_limit(real):
     real.start("claude", "codex")
     real.model.on("WORK", Refuse(429, {"type": "usage_limit_reached", "resets_at": int(time.time()) + 5}))
     real.model.on("usage limit has reset", sh("orca done FINISHED"))

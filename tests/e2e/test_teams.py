@@ -98,14 +98,14 @@ def test_panes_stay_readable_as_the_team_grows(w):
 
 
 @pytest.mark.skipif(not shutil.which("fish"), reason="fish is not installed")
-def test_l1_agents_start_when_the_shell_is_fish(w):
+def test_agents_start_when_the_shell_is_fish(w):
     w.env["SHELL"] = shutil.which("fish")
     w.start("claude", "fake '$a (b) \"c\"'")
     assert started(w, "worker-1")["argv"][1:] == ['$a (b) "c"']
     w.wait_receipt(w.orca("send", "lead", "hello"))
 
 
-def test_l3_long_and_odd_paths():
+def test_long_and_odd_paths():
     with World(folder="d" * 120 + "/C#Sharp #(touch x) it's; " + "e" * 70) as w:
         for name, length in (("TMPDIR", 120), ("XDG_STATE_HOME", 150)):
             w.env[name] = str(w.root / ("t" * length))
@@ -119,7 +119,7 @@ def in_tmux(w, pane):
     return {"TMUX": w.tmux("display", "-p", "#{socket_path},#{pid},0"), "TMUX_PANE": pane}
 
 
-def test_l4_l7_inside_the_persons_tmux(w):
+def test_inside_the_persons_tmux(w):
     stale = {
         "ORCA_SESSION": "other",
         "ORCA_AGENT": "worker-9",
@@ -163,7 +163,7 @@ def test_l4_l7_inside_the_persons_tmux(w):
     assert w.tmux("list-panes", "-a", "-F", "#{pane_id}") == pane and own_setup() == before
 
 
-def test_l5_identity_never_comes_from_the_pane(w):
+def test_identity_never_comes_from_the_pane(w):
     w.start()
     env = in_tmux(w, w.pane("lead"))
     for name in ("lead", "worker-1"):
@@ -174,7 +174,7 @@ def test_l5_identity_never_comes_from_the_pane(w):
 
 
 @pytest.mark.parametrize("how", ["restart", "respawn"])
-def test_l6_a_shell_with_an_agents_old_pane_id_gets_nothing(w, how):
+def test_a_shell_with_an_agents_old_pane_id_gets_nothing(w, how):
     w.start("fake", "fake", "-n", 0)
     pane = w.pane("lead")
     if how == "restart":

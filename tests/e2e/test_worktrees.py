@@ -43,7 +43,7 @@ def test_create_refuses_clearly(w):
     assert "no commits" in tool(w, "create", "job", cwd=w.logs, ok=1) and not (w.logs / ".orca").exists()
 
 
-def test_g5_includes_are_copied_and_setup_runs_before_the_agent_starts(w):
+def test_includes_are_copied_and_setup_runs_before_the_agent_starts(w):
     w.commit({".gitignore": ".env*\nbuild/\nready\n"})
     (w.repo / ".worktreeinclude").write_bytes(b"\xef\xbb\xbf.env*\r\n\r\nloose\r\nbuild/keep\r\n")
     for name in (".env", "app/.env.local", "loose", "build/keep", "build/big"):
@@ -69,7 +69,7 @@ def test_g5_includes_are_copied_and_setup_runs_before_the_agent_starts(w):
 
 
 @pytest.mark.parametrize("failing", ["filter", "setup"])
-def test_g4_a_failed_create_leaves_nothing(w, failing):
+def test_a_failed_create_leaves_nothing(w, failing):
     w.commit({".gitattributes": "*.bin filter=big\n", "a.bin": "x"})
     if failing == "filter":
         for key, value in (("smudge", "false"), ("clean", "cat"), ("required", "true")):
@@ -81,7 +81,7 @@ def test_g4_a_failed_create_leaves_nothing(w, failing):
     assert everything(w) == before and not (w.repo / ".orca").exists()
 
 
-def test_g6_concurrent_creates_and_lists(w, at_once):
+def test_concurrent_creates_and_lists(w, at_once):
     w.git("remote", "add", "origin", w.repo)
     w.git("fetch", "origin")
     trees = at_once(32, lambda n: create(w, f"job-{n}", "--from", "origin/main"))
@@ -184,7 +184,7 @@ WORK = {
 
 
 @pytest.mark.parametrize("work", WORK)
-def test_g1_work_is_kept_or_comes_back_whole(w, work):
+def test_work_is_kept_or_comes_back_whole(w, work):
     w.commit({".gitignore": ".env\n"})
     tree = create(w)
     w.run("sh", "-ec", WORK[work] + "; echo SECRET > .env; chmod 600 .env", cwd=tree)
@@ -210,7 +210,7 @@ def test_g1_work_is_kept_or_comes_back_whole(w, work):
 
 
 @pytest.mark.parametrize("how", ["git merge --squash orca-job && git commit -m all", "git cherry-pick main..orca-job"])
-def test_g2_squashed_and_rebased_work_counts_as_merged(w, how):
+def test_squashed_and_rebased_work_counts_as_merged(w, how):
     tree = create(w)
     w.commit({"a": "1\n"}, tree)
     w.commit({"b": "2\n"}, tree)
@@ -220,7 +220,7 @@ def test_g2_squashed_and_rebased_work_counts_as_merged(w, how):
     assert "removed job" in tool(w, "remove", "job")
 
 
-def test_g3_a_submodule_goes_only_if_nothing_in_it_is_unique(w):
+def test_a_submodule_goes_only_if_nothing_in_it_is_unique(w):
     w.git("config", "--global", "protocol.file.allow", "always")
     w.git("clone", w.repo, w.logs / "lib")
     w.git("submodule", "add", w.logs / "lib", "lib")

@@ -17,11 +17,11 @@ from .timing import COUNTER, Arm, Command, floor, medians, table, token
 def fill(w: World, messages: int, state: str = "delivered") -> None:
     """Stores old mail and 1,000 claims."""
     db = sqlite3.connect(Path(w.team["dir"]) / "store.db")
-    envelope, now = json.dumps({"from": "worker-1"}), int(time.time() * 1000)
-    rows = (
-        (("lead", "human")[n % 2], state, now, envelope, f"an old message, number {n} " * 4) for n in range(messages)
+    now = int(time.time() * 1000)
+    rows = ((("lead", "human")[n % 2], state, now, f"an old message, number {n} " * 4) for n in range(messages))
+    db.executemany(
+        """INSERT INTO messages VALUES (NULL, 'worker-1', ?, NULL, ?, 1, 0, 0, 0, 0, ?, NULL, NULL, '"text"', ?)""", rows
     )
-    db.executemany("INSERT INTO messages VALUES (NULL, ?, ?, 1, 0, 0, ?, NULL, ?, ?)", rows)
     db.executemany("INSERT INTO claims VALUES (?, 'worker-1')", ((f"{w.repo}/src/{n}.rs",) for n in range(1000)))
     db.commit()
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
