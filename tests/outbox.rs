@@ -38,8 +38,8 @@ impl Rig {
         self.folder.outbox().join(format!("{key}.request"))
     }
 
-    fn serve(&self) {
-        Intake::open(&self.team, &self.folder).unwrap().unwrap().serve(&BTreeSet::new(), None).unwrap();
+    fn serve(&self) -> usize {
+        Intake::open(&self.team, &self.folder).unwrap().unwrap().serve(&BTreeSet::new(), None).unwrap()
     }
 
     fn answer(&self, key: &str) -> Option<Answer> {
@@ -80,6 +80,8 @@ fn only_a_regular_file_of_its_own_is_read() {
             "{key}: {error}"
         );
     }
+    // The folder stays, and must not keep the reader busy.
+    assert_eq!(rig.serve(), 0);
     assert_eq!((rig.senders(), elsewhere.exists()), (vec!["ann".parse().unwrap()], true));
 }
 

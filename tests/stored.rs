@@ -6,11 +6,16 @@ use orca::service::home::Home;
 use orca::service::{Team, primer, tail};
 use orca::store::messages::Body;
 
-#[test]
-fn a_team_of_format_1_opens_whole() {
+fn copy_of_format_1() -> (tempfile::TempDir, std::path::PathBuf) {
     let (source, copy) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/teams/1"), tempfile::tempdir().unwrap());
     let dir = copy.path().canonicalize().unwrap().join("project");
     assert!(std::process::Command::new("cp").arg("-R").arg(source).arg(&dir).status().unwrap().success());
+    (copy, dir)
+}
+
+#[test]
+fn a_team_of_format_1_opens_whole() {
+    let (_copy, dir) = copy_of_format_1();
     let team = Team::open(Home::at(&dir).unwrap()).unwrap();
     let store = &team.store;
     assert_eq!(store.damage().unwrap(), None);
@@ -43,4 +48,20 @@ fn a_team_of_format_1_opens_whole() {
     assert_eq!(store.recent_messages(MessageId(0), 100, Body::Start).unwrap().len(), 5);
     assert!(team.write(|cx| primer::prime(cx, &members[1].agent)).unwrap().contains("Mind the API"));
     assert!(!tail::tail(&team.view(), &lead, 1).unwrap().entries.is_empty());
+}
+
+#[test]
+fn an_upgrade_that_was_cut_short_is_done_again_and_keeps_what_waits_in_an_old_outbox() {
+    let (_copy, dir) = copy_of_format_1();
+    std::fs::write(dir.join("upgrading.json"), "false").unwrap();
+    orca::store::Store::create(&dir.join("store.db")).unwrap();
+    std::fs::create_dir(dir.join("mail/outbox-lead")).unwrap();
+    std::fs::write(dir.join("mail/outbox-lead/1.request"), "{}").unwrap();
+
+    let team = Team::open(Home::at(&dir).unwrap()).unwrap();
+    assert_eq!((team.store.recent_tasks(10).unwrap().len(), dir.join("upgrading.json").exists()), (3, false));
+    let lead = team.store.agent("lead").unwrap();
+    let folder = orca::service::folder::Folder::of(&team.home, &lead.name);
+    folder.make(&lead).unwrap();
+    assert!(!folder.is_shared() && folder.has_requests());
 }

@@ -14,10 +14,11 @@ use crate::git::drivers;
 use crate::model::{Actor, AgentName, Assignee, Span, Status, Task, TaskState, Timestamp};
 use crate::pane::{self, Pane};
 use crate::service::crew::panes::{self, TeamPane};
-use crate::service::crew::{keeper, spawn, trees};
+use crate::service::crew::{keeper, launch, spawn, trees};
 use crate::service::folder::{BODY, Folder};
 use crate::service::health::{self, Fault};
 use crate::service::home::Home;
+use crate::service::intake::Intake;
 use crate::service::mail::exchange::Forwarder;
 use crate::service::mail::questions;
 use crate::service::tasks::{self, supervise};
@@ -64,7 +65,7 @@ struct Courier {
 pub fn run(home: Home) -> Result<()> {
     // The keeper that started this is of release 0.1, and has to end before the team can be upgraded.
     if home.is_of_format_1() {
-        return keeper::start(&home).map(drop);
+        return keeper::start(&home, launch::inherited_env()).map(drop);
     }
     drivers::distrust();
     log::start(home.log());
@@ -121,11 +122,6 @@ impl Courier {
             team,
         };
         courier.read_config();
-        // One that has exited may have left requests too.
-        agents
-            .into_iter()
-            .filter(|agent| agent.is_here())
-            .for_each(|agent| courier.start_reader(Actor::Agent(agent.name)));
         Ok(courier)
     }
 
@@ -311,6 +307,12 @@ impl Courier {
     }
 
     fn keep_house(&mut self, members: &[Member]) -> Result<()> {
+        // An agent that has exited may have left requests, or a background job that makes them.
+        let exited = members.iter().filter(|member| !member.session.is_alive());
+        for folder in exited.map(|member| Folder::of(&self.team.home, &member.agent.name)).filter(Folder::has_requests)
+        {
+            self.start_reader(folder.actor);
+        }
         questions::keep_time(&self.team)?;
         self.display.update(&self.team, &self.tmux, &self.config, members)?;
         if Instant::now() >= self.next_prune {
@@ -318,6 +320,7 @@ impl Courier {
             self.team.write(|cx| cx.tx.prune(cx.now - HISTORY_LASTS))?;
             for folder in Folder::all(&self.team.home).chain([Folder::of_actor(&self.team.home, Actor::Person)]) {
                 files::expire(&folder.answers(), BODY, HISTORY_LASTS.duration());
+                Intake::open(&self.team, &folder)?.iter().try_for_each(Intake::tidy)?;
             }
         }
         Ok(())

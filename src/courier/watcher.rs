@@ -121,6 +121,10 @@ impl Watcher {
     /// Decides on the next act, which is noted in the agent's session.
     fn plan(&mut self, cx: &Change, pane: &Pane, at_shell: bool) -> Result<Next> {
         let (name, before) = (self.name.clone(), cx.db.session(&self.name)?);
+        // It has been closed or started again since the look, which would bring its old state back.
+        if before.is_closed() || before.pane().is_none() {
+            return Ok(Next::Verdict(Verdict::CarryOn));
+        }
         let typing = step::next_to_type(cx, &name, &before)?;
         let line = typing.as_ref().map_or(Ok(RING.into()), |message| self.typed_line(message, false))?;
         let mut look = self.look(&before, pane, &line, cx.now);

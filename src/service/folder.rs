@@ -6,7 +6,7 @@
 use super::home::{Home, no_such_team, teams_dir};
 use super::request::{Answer, Request};
 use crate::model::{Actor, Agent, AgentName, Error, Joined, MessageId, is_name};
-use crate::sys::{fifo, files, text};
+use crate::sys::{fifo, files, folders, text};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -39,6 +39,11 @@ pub struct Pending {
     file: File,
     path: PathBuf,
     answer: PathBuf,
+}
+
+fn requests_in(outbox: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = folders::is_real(outbox).then(|| folders::children(outbox)).into_iter().flatten();
+    entries.take(super::intake::MAX_ENTRIES).filter(|entry| entry.to_string_lossy().ends_with(REQUEST))
 }
 
 impl Folder {
@@ -104,7 +109,11 @@ impl Folder {
     }
 
     pub fn make(&self, agent: &Agent) -> Result<()> {
-        files::private_dir(&self.dir().join("outbox"))?;
+        let (former, own) = (self.outbox(), self.dir().join("outbox"));
+        files::private_dir(&own)?;
+        for request in requests_in(&former).filter(|_| former != own) {
+            std::fs::rename(&request, own.join(request.file_name().unwrap_or_default()))?;
+        }
         self.describe(agent)
     }
 
@@ -116,7 +125,7 @@ impl Folder {
     /// Those of all of a team's agents.
     pub fn all(home: &Home) -> impl Iterator<Item = Self> {
         let name = |dir: PathBuf| dir.file_name()?.to_str()?.parse().ok();
-        crate::sys::folders::children(&home.dir.join("agents")).filter_map(name).map(|name| Self::of(home, &name))
+        folders::children(&home.dir.join("agents")).filter_map(name).map(|name| Self::of(home, &name))
     }
 
     pub fn about(&self) -> Result<About> {
@@ -160,6 +169,10 @@ impl Folder {
     /// Wakes the courier's reader of this folder. False if there is none.
     pub fn poke(&self) -> bool {
         fifo::poke(&self.fifo())
+    }
+
+    pub fn has_requests(&self) -> bool {
+        requests_in(&self.outbox()).next().is_some()
     }
 
     pub fn has_reader(&self) -> bool {

@@ -12,8 +12,8 @@ const LAST_GOOD_CONFIG: &str = "config.toml";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, derive_more::Display)]
 pub enum Fault {
-    #[display("its courier is not running, so no mail is delivered; run `orca` in its folder")]
-    NoCourier,
+    #[display("its courier is not running, so no mail is delivered; run `orca --team {_0} --detach`")]
+    NoCourier(crate::model::TeamName),
     #[display("its courier keeps failing, so no mail is delivered: {_0}")]
     CourierFails(String),
     #[display("it runs on the last config that was right, and can start no new worker: {_0}")]
@@ -33,7 +33,7 @@ pub fn has_live_pane(home: &Home) -> bool {
 pub fn fault(home: &Home) -> Option<Fault> {
     match home.is_running() {
         true => files::load(&home.dir.join(FAULT)).ok(),
-        false => has_live_pane(home).then_some(Fault::NoCourier),
+        false => has_live_pane(home).then(|| Fault::NoCourier(home.name.clone())),
     }
 }
 

@@ -21,7 +21,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 /// A body of control characters grows sixfold as JSON.
 pub const MAX_REQUEST: u64 = 7 * MAX_BODY as u64;
 /// How many of an outbox's entries one pass looks at, and how many requests it serves.
-const MAX_ENTRIES: usize = 20_000;
+pub(super) const MAX_ENTRIES: usize = 20_000;
 const MAX_PER_PASS: usize = 500;
 /// How many jobs of one asker run at once.
 const MAX_JOBS: usize = 16;
@@ -55,15 +55,14 @@ fn refusal(why: impl std::fmt::Display) -> Error {
     Error::refused(format!("that is not a request: {why}"), "use orca's own commands")
 }
 
-/// Writes the answer, and only then removes the request.
-fn conclude(folder: &Folder, outbox: &File, key: &str, answer: Option<&str>) -> Result<()> {
+/// Writes the answer, and only then removes the request. False if that could not be removed.
+fn conclude(folder: &Folder, outbox: &File, key: &str, answer: Option<&str>) -> Result<bool> {
     let written =
         answer.map(|answer| files::write(&folder.answers().join(format!("{ANSWER}{key}")), answer)).transpose();
     let name = format!("{key}{REQUEST}");
-    unlinkat(outbox, name.as_str(), UnlinkatFlags::NoRemoveDir)
-        .or_else(|_| unlinkat(outbox, name.as_str(), UnlinkatFlags::RemoveDir))
-        .ok();
-    written.map(drop)
+    let remove = |how| unlinkat(outbox, name.as_str(), how).is_ok();
+    let is_removed = remove(UnlinkatFlags::NoRemoveDir) || remove(UnlinkatFlags::RemoveDir);
+    written.map(|_| is_removed)
 }
 
 impl<'a> Intake<'a> {
@@ -125,8 +124,7 @@ impl<'a> Intake<'a> {
                 },
                 (Ok((request, is_awaited)), _) => Some(self.carry_out(key, &request, is_awaited)?),
             };
-            conclude(self.folder, &self.outbox, key, answer.as_deref())?;
-            served += 1;
+            served += usize::from(conclude(self.folder, &self.outbox, key, answer.as_deref())?);
         }
         Ok(served)
     }
@@ -195,6 +193,6 @@ impl Taken {
             super::handle(&team, &self.folder.actor, &Request::Job(self.job)).inspect(|_| _ = team.poke())
         };
         let answer: Answer = attempt().map_err(|error| explain(&error));
-        conclude(&self.folder, &self.outbox, &self.key, Some(&serde_json::to_string(&answer)?))
+        conclude(&self.folder, &self.outbox, &self.key, Some(&serde_json::to_string(&answer)?)).map(drop)
     }
 }

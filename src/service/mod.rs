@@ -69,7 +69,7 @@ impl<'a> std::ops::Deref for Change<'a> {
 impl Team {
     /// A team of an earlier format is upgraded first.
     pub fn open(mut home: Home) -> Result<Self> {
-        if home.is_of_format_1() {
+        if upgrade::is_due(&home) {
             home = upgrade::from_format_1(&home)?;
         }
         Ok(Self { store: Store::open(&home.store())?, home, clock: Clock::System })

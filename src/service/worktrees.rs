@@ -5,17 +5,18 @@ use super::home::Home;
 use super::{Team, View, tasks};
 use crate::core::permission::{Owner, TreeAction, check_tree};
 use crate::git::{self, Checkout};
-use crate::model::{Actor, Agent, AgentName, Error, TaskState};
+use crate::model::{Actor, Agent, AgentName, Error, Party, Role, TaskState};
 use crate::sys::{files, folders};
 use crate::worktree::{Op, Outcome, Tree, check_slug, survey};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-/// Which agent made a worktree. It is kept after the tree's removal, for `restore`.
+/// Which agent made a worktree, or that it is the person's though workers are sent there.
+/// It is kept after the tree's removal, for `restore`.
 #[derive(Serialize, Deserialize)]
 struct Made {
-    by: AgentName,
+    by: Party,
     id: String,
 }
 
@@ -23,24 +24,46 @@ fn record(home: &Home, slug: &str) -> PathBuf {
     home.dir.join("worktrees").join(format!("{slug}.json"))
 }
 
-pub(super) fn note_maker(home: &Home, actor: &Actor, slug: &str, id: &str) -> Result<()> {
-    actor.agent().map_or(Ok(()), |by| files::save(&record(home, slug), &Made { by: by.clone(), id: id.into() }))
+fn note_maker(home: &Home, by: Party, slug: &str, id: &str) -> Result<()> {
+    files::save(&record(home, slug), &Made { by, id: id.into() })
 }
 
-/// The agents of a team that work in a tree, or else the one that made it.
+/// Whether an id may be that of `tree`. The slug may have been another tree's before.
+fn is_of(id: &str, tree: Option<&Tree>) -> bool {
+    id.is_empty() || tree.is_none_or(|tree| tree.id == id)
+}
+
+fn maker(home: &Home, slug: &str, tree: Option<&Tree>) -> Option<Party> {
+    files::load(&record(home, slug)).ok().filter(|made: &Made| is_of(&made.id, tree)).map(|made| made.by)
+}
+
+/// The agents of a team that work in a tree, or else the one that made it. None for a tree of the person's.
 fn holders(view: &View, slug: &str, tree: Option<&Tree>) -> Result<Vec<AgentName>> {
-    // The slug may have been another tree's before.
-    let is_this = |id: &str| id.is_empty() || tree.is_none_or(|tree| tree.id == id);
-    let works_there = |agent: &Agent| agent.worktree.as_deref() == Some(slug) && is_this(&agent.worktree_id);
+    let works_there = |agent: &Agent| agent.worktree.as_deref() == Some(slug) && is_of(&agent.worktree_id, tree);
     let workers: Vec<AgentName> = view.db.agents()?.into_iter().filter(works_there).map(|agent| agent.name).collect();
-    let maker =
-        || files::load(&record(view.home, slug)).ok().filter(|made: &Made| is_this(&made.id)).map(|made| made.by);
-    Ok(if workers.is_empty() { Vec::from_iter(maker()) } else { workers })
+    Ok(match maker(view.home, slug, tree) {
+        Some(Party::Person) => vec![],
+        Some(Party::Agent(maker)) if workers.is_empty() => vec![maker],
+        _ => workers,
+    })
+}
+
+/// Refuses to let `actor` start a worker in a tree that is not for it. One of the person's stays theirs.
+pub(super) fn admit_worker(view: &View, actor: &Actor, tree: &Tree) -> Result<()> {
+    check(view, actor, TreeAction::WorkIn, &tree.slug, Some(tree))?;
+    let is_borrowed = *actor != Actor::Person && holders(view, &tree.slug, Some(tree))?.is_empty();
+    if is_borrowed { note_maker(view.home, Party::Person, &tree.slug, &tree.id) } else { Ok(()) }
+}
+
+/// The branch that an agent works on. A worktree's own `.git` file is not asked, since its agent may have written that.
+fn branch_of(view: &View, agent: &Agent) -> Option<String> {
+    let Some(slug) = &agent.worktree else { return git::branch_in(&agent.checkout) };
+    trees::repo(view.home).ok()?.find(slug)?.checked_out().ok()?.strip_prefix("refs/heads/").map(String::from)
 }
 
 fn owner(view: &View, asker: &Agent, slug: &str, tree: Option<&Tree>) -> Result<Owner> {
     let holders = holders(view, slug, tree)?;
-    if asker.worktree.as_deref() == Some(slug) && holders.contains(&asker.name) {
+    if asker.worktree.as_deref() == Some(slug) && (holders.contains(&asker.name) || asker.role != Role::Lead) {
         return Ok(Owner::Itself);
     }
     if holders.is_empty() {
@@ -59,14 +82,14 @@ fn owner(view: &View, asker: &Agent, slug: &str, tree: Option<&Tree>) -> Result<
             return Ok(Owner::ItsTeam);
         }
     }
-    let own_branch = git::branch_in(&asker.checkout);
+    let own_branch = branch_of(view, asker);
     Ok(Owner::ItsWorkers {
         merges_into_own: tree.is_some_and(|tree| Some(tree.base_branch()) == own_branch.as_deref()),
     })
 }
 
 /// Refuses what `actor` may not do to a worktree, or to the saves of one that is gone.
-pub(super) fn check(view: &View, actor: &Actor, action: TreeAction, slug: &str, tree: Option<&Tree>) -> Result<()> {
+fn check(view: &View, actor: &Actor, action: TreeAction, slug: &str, tree: Option<&Tree>) -> Result<()> {
     let Some(name) = actor.agent() else { return Ok(()) };
     let asker = view.db.agent(name)?;
     Ok(check_tree(asker.role, action, owner(view, &asker, slug, tree)?, slug)?)
@@ -84,9 +107,17 @@ pub fn run_in_team(team: &Team, actor: &Actor, op: &Op) -> Result<Outcome> {
         Op::Purge { .. } => bail!(Error::only_the_person("delete what is saved")),
         Op::List { .. } => return run(op),
         Op::Create { slug, from, .. } => {
+            // In the main checkout it could then land any commit, as the work of a worker of its own.
+            let asker = actor.agent().map(|name| view.db.agent(name)).transpose()?;
+            if from.is_some() && asker.is_some_and(|asker| asker.role != Role::Lead && asker.worktree.is_none()) {
+                bail!(Error::forbidden(
+                    "only the team's lead or the person can choose where a worktree starts",
+                    "leave out --from"
+                ));
+            }
             let made = run(&Op::Create { slug: slug.clone(), from: from.clone(), successor_of: None })?;
             if let Outcome::Site { site, .. } = &made {
-                note_maker(&team.home, actor, slug, &site.id)?;
+                note_maker(&team.home, actor.into(), slug, &site.id)?;
             }
             return Ok(made);
         }

@@ -68,6 +68,15 @@ struct Migration<'a> {
 /// Makes the store at `target` from the team in `dir`. Until that is in place, nothing else is changed.
 /// No courier of the old release may be running.
 pub fn migrate(dir: &Path, target: &Path, now: Timestamp) -> Result<()> {
+    // Until the old store has been given up it is the true one, even if a copy is in place.
+    if !target.exists() || Store::open_format(&dir.join(STORE), 1).is_ok() {
+        move_rows(dir, target, now)?;
+    }
+    folders::children(&dir.join("agents")).try_for_each(|agent| folders::delete(&agent.join("spec.json")))?;
+    Ok(folders::delete(&dir.join("grants"))?)
+}
+
+fn move_rows(dir: &Path, target: &Path, now: Timestamp) -> Result<()> {
     let draft = target.with_extension("new");
     // The old store stays locked throughout, so no command that has it open can add what would be left behind.
     Store::open_format(&dir.join(STORE), 1)?.write_durably(|old| {
@@ -79,10 +88,8 @@ pub fn migrate(dir: &Path, target: &Path, now: Timestamp) -> Result<()> {
         for table in ["agents", "messages", "tasks", "requests", "claims", "events"] {
             old.execute(&format!("DROP TABLE {table}"), [])?;
         }
-        old.execute(&format!("PRAGMA user_version = {FORMAT}"), [])
-    })?;
-    folders::children(&dir.join("agents")).try_for_each(|agent| folders::delete(&agent.join("spec.json")))?;
-    Ok(folders::delete(&dir.join("grants"))?)
+        old.execute(&format!("PRAGMA user_version = {FORMAT}"), []).map(drop)
+    })
 }
 
 /// Anyone could write a name, so one that is none stands for nobody in particular.

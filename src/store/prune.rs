@@ -35,7 +35,12 @@ mod tests {
     fn in_a_store(test: impl FnOnce(&Tx)) {
         let dir = tempfile::tempdir().unwrap();
         let store = Store::create(&dir.path().canonicalize().unwrap().join("store.db")).unwrap();
-        store.write(|tx| Ok(Some(tx).map(test))).unwrap();
+        store
+            .write(|tx| {
+                test(tx);
+                Ok(())
+            })
+            .unwrap();
     }
 
     fn add_mail(tx: &Tx, status: Status, open: bool, at: i64) -> MessageId {

@@ -1,6 +1,8 @@
 """A sandboxed worker cannot use orca as a way out: not by the store, another's name, a looser agent or a merge."""
 
+import contextlib
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -64,9 +66,13 @@ def test_codex_mails_under_a_profile_that_denies_reading_everything_else(real):
     rest = [line for line in config.read_text().splitlines() if not line.startswith("sandbox_mode")]
     codex = (Path(real.run("sh", "-c", "command -v codex").stdout.strip()).parents[1]).resolve()
     paths = f'":root" = "deny", ":minimal" = "read", "{codex}" = "read", ":workspace_roots" = "write"'
-    config.write_text("\n".join(['default_permissions = "tight"', f"permissions.tight.filesystem = {{ {paths} }}", *rest]))
+    config.write_text(
+        "\n".join(['default_permissions = "tight"', f"permissions.tight.filesystem = {{ {paths} }}", *rest])
+    )
     real.start("codex", "codex", "-n", 0)
-    real.model.on("GO", sh(f"cat {real.team['dir']}/team.json; echo read=$?; orca send human INSIDE && orca who; echo sent=$?"))
+    real.model.on(
+        "GO", sh(f"cat {real.team['dir']}/team.json; echo read=$?; orca send human INSIDE && orca who; echo sent=$?")
+    )
     real.prompt("lead", "GO")
     result = real.model.wait("sent=").results[-1]
     assert "read=1" in result and "sent=0" in result
@@ -94,7 +100,16 @@ def test_a_worker_lands_and_removes_only_what_its_own_workers_made(w):
     for args in (["merge", "worker-1"], ["merge", "worker-2"], ["remove", "worker-2", "--force"], ["sync", "worker-2"]):
         assert "only the team's lead or the person can" in w.say("worktree", *args, by="worker-1", ok=1)
     assert "only the team's lead" in w.say("spawn", "--worktree", "worker-2", "x", by="worker-1", ok=1)
+    w.say("spawn", "--name", "guest", "--worktree", "persons", "x", by="lead")
+    w.say("close", "guest", by="lead")
     assert "only the person can" in w.say("worktree", "remove", "persons", by="lead", ok=1)
+
+    link = w.repo / ".orca/worktree/worker-1/.git"
+    true_link = link.read_text()
+    w.say("worktree", "create", "detour", by="worker-1")
+    link.write_text(f"gitdir: {w.repo}/.git\n")
+    assert "only the team's lead" in w.say("worktree", "merge", "detour", by="worker-1", ok=1)
+    link.write_text(true_link)
 
     w.say("spawn", "--name", "sub", "--worktree", "part", "x", by="worker-1")
     w.write(".orca/worktree/part/file", "x")
@@ -107,7 +122,9 @@ def test_a_worker_lands_and_removes_only_what_its_own_workers_made(w):
 
 def test_a_sandboxed_agents_mail_waits_on_disk_for_the_next_courier(real):
     real.start("codex", "codex", "-n", 0)
-    real.model.on("GO", sh(f"echo WAITS; until test -e {real.logs}/go; do sleep 0.1; done; orca send human LATER; echo sent=$?"))
+    real.model.on(
+        "GO", sh(f"echo WAITS; until test -e {real.logs}/go; do sleep 0.1; done; orca send human LATER; echo sent=$?")
+    )
     real.prompt("lead", "GO")
     real.wait_state("lead", "working")
     until(lambda: any("WAITS" in " ".join(argv) for argv in real.processes().values()))
@@ -116,3 +133,19 @@ def test_a_sandboxed_agents_mail_waits_on_disk_for_the_next_courier(real):
     result = real.model.wait("sent=0").results[-1]
     assert "queued in your outbox" in result
     until(lambda: "LATER" in real.say("log"))
+
+
+def test_a_request_that_a_closed_worker_left_is_served(w):
+    w.start()
+    w.say("close", "worker-1")
+    until(lambda: not opens_for_writing(Path(w.team["dir"]) / "agents/worker-1/outbox/poke.fifo"))
+    request = {"Edit": {"Send": {"to": "lead", "body": "LAST-WORDS", "priority": 0, "fyi": False}}}
+    w.write(w.root / "draft", request).rename(Path(w.team["dir"]) / "agents/worker-1/outbox/1.request")
+    w.wait_heard("lead", "LAST-WORDS")
+
+
+def opens_for_writing(fifo):
+    with contextlib.suppress(OSError):
+        os.close(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK))
+        return True
+    return False

@@ -117,7 +117,7 @@ def test_doctor_gives_each_problem_its_fix(w):
     w.start()
     assert re.search(r"ok +team repo +running", w.say("doctor"))
     w.end_courier()
-    assert "courier is not running; run `orca --team repo --detach`" in w.say("doctor", ok=1)
+    assert "courier is not running, so no mail is delivered; run `orca --team repo --detach`" in w.say("doctor", ok=1)
     w.say("--team", "repo", "--detach")
     w.say("doctor")
     w.config("notify = ['no-such-program']")

@@ -9,7 +9,7 @@ import pytest
 from rig.host import SSHD, Host
 from rig.model import sh
 from rig.terminal import Terminal
-from rig.world import World, settles, until
+from rig.world import World, settles, stays, until
 
 pytestmark = pytest.mark.skipif(not SSHD, reason="sshd is not installed")
 
@@ -112,22 +112,17 @@ def test_a_host_is_not_trusted_and_must_have_the_same_version(w, host):
     w.wait_state("far", "working")
 
     def mail(number, sender, purpose="text"):
-        return {
-            "Mail": {
-                "id": number,
-                "to": "lead",
-                "wake": True,
-                "body": f"BODY-{number}",
-                "envelope": {"from": sender, "purpose": purpose},
-            }
-        }
+        flags = {"status": "queued", "wake": True, "urgent": False, "open": False, "hops": 0, "looped": False, "at": 0}
+        route = {"id": number, "from": sender, "to": {"Party": "lead"}}
+        return {"Mail": route | flags | {"purpose": purpose, "body": f"BODY-{number}"}}
 
+    closed = {"state": "exited", "closed": True, "delivery": "Hooks", "in_turn": False, "awaited_by": []}
     report = {"report": {"task": 1, "attempt": 1, "failed": False, "evidence": ""}}
     records = [
         mail(901, "human"),
         mail(902, "near"),
         mail(903, "far", report),
-        {"Agents": [{"name": "near", "closed": True}]},
+        {"Agents": [{"name": "near", "role": "worker", "kind": "x", "session": closed}]},
         mail(904, "far"),
     ]
     host.far.write(
@@ -155,3 +150,12 @@ def test_a_claude_lead_and_a_remote_sandboxed_codex_finish_and_merge(real):
         real.prompt("lead", "GO")
         real.wait_screen("lead", "Merged.")
         assert real.git("show", "main:made") == "remote" and not (far.home / "escaped").exists()
+
+
+def test_a_refused_login_is_not_tried_over_and_over(w, host):
+    spawn(w, "<<hold>>")
+    w.wait_state("far", "working")
+    w.script("ssh", f"#!/bin/sh\necho tried >> {w.logs}/logins; echo 'Permission denied (publickey).' >&2; exit 255\n")
+    host.cut()
+    until(lambda: "box refuses the login" in w.say("log"))
+    stays(lambda: (w.logs / "logins").read_text() == "tried\n")

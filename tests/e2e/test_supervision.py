@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import json
 import signal
-import sqlite3
 from pathlib import Path
 
 from rig.world import settles, stays, until
@@ -56,7 +55,7 @@ def test_a_worker_stays_if_kept_or_if_the_person_typed_in_it(w):
 
 def test_a_failed_spawn_names_its_stage_and_leaves_nothing(w):
     w.config(
-        "max_agents = 3\nmax_depth = 1\n[profiles.broken]\nkind = 'claude'\nargs = ['--settings', 'missing.json']\n"
+        "max_agents = 3\nmax_depth = 1\nallow = ['broken']\n[profiles.broken]\nkind = 'claude'\nargs = ['--settings', 'missing.json']\n"
     )
     w.start()
     w.git("branch", "orca-taken")

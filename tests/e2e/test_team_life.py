@@ -1,5 +1,6 @@
 """A running team outlives mistakes, cleaners and upgrades, and says so when it cannot deliver."""
 
+import json
 import os
 import shutil
 import signal
@@ -36,7 +37,11 @@ def test_a_typo_in_the_config_stops_no_mail_and_the_person_is_told(w):
     w.kill(w.courier())
     mail_flows(w, "AFTER-THE-TYPO")
     for command in ("ps", "who", "inbox", "doctor"):
-        until(lambda command=command: "line 2: unknown field `knid`" in (d := w.run("orca", command, ok=None)).stdout + d.stderr)
+        until(
+            lambda command=command: (
+                "line 2: unknown field `knid`" in (d := w.run("orca", command, ok=None)).stdout + d.stderr
+            )
+        )
     w.config("[profiles.mine]\nkind = 'claude'")
     until(lambda: w.orca("ps")[0]["fault"] is None)
 
@@ -90,7 +95,9 @@ def test_saved_sessions_are_not_restored_into_the_teams_server(w):
         "continuum",
         f'#!/bin/sh\n(sleep 1; "$(tmux show -gqv @resurrect-restore-script-path)"; touch {w.logs}/ran) >/dev/null 2>&1 &\n',
     )
-    w.write("~/.tmux.conf", f"set -g @continuum-restore on\nset -g @resurrect-restore-script-path {restore}\nrun {plugin}\n")
+    w.write(
+        "~/.tmux.conf", f"set -g @continuum-restore on\nset -g @resurrect-restore-script-path {restore}\nrun {plugin}\n"
+    )
     w.start()
     until((w.logs / "ran").exists)
     mail_flows(w, "AFTER-THE-PLUGIN")
@@ -109,8 +116,8 @@ def test_mail_between_teams_waits_out_an_outage_and_replies_find_their_way(w):
     stays(lambda: w.orca("show", "--team", first["name"], asked["id"])["state"] == "queued")
     record.with_suffix(".away").rename(record)
     w.wait_heard("lead", "WHICH-PORT")
-    w.run("orca", "reply", 4, "PORT-EIGHTY", env=there)
-    w.say("approve", "--team", other["name"], 5)
+    reply = json.loads(w.run("orca", "--json", "reply", 4, "PORT-EIGHTY", env=there).stdout)
+    w.say("approve", "--team", other["name"], reply["id"])
     w.wait_heard("lead", f"reply to #{asked['id']} from {other['name']}/lead")
 
 
@@ -121,7 +128,9 @@ def test_an_upgrade_from_the_first_release_under_a_running_team(w, how):
     w.start()
     mail_flows(w, "BEFORE")
     running = w.orca("task", "add", "--to", "worker-1", "UNDER-WAY", by="lead")
-    approved, closed = (w.orca("task", "add", "--gate", "--after", running["id"], text, by="lead") for text in ("YES", "NOT-YET"))
+    approved, closed = (
+        w.orca("task", "add", "--gate", "--after", running["id"], text, by="lead") for text in ("YES", "NOT-YET")
+    )
     w.say("inbox")
     w.say("approve", approved["id"])
     w.wait_heard("worker-1", "UNDER-WAY")
@@ -133,7 +142,10 @@ def test_an_upgrade_from_the_first_release_under_a_running_team(w, how):
     elif how == "old courier dies first":
         os.kill(courier, signal.SIGKILL)
         until((Path(w.team["dir"]) / "store.db").exists)
+    w.run("orca", "who", env={"ONE_WORKERS_KEY": "x"})
+    assert b"ONE_WORKERS_KEY" not in Path(f"/proc/{until(w.courier)}/environ").read_bytes()
     mail_flows(w, "AFTER")
+    w.wait_heard("worker-1", f"You were restarted. Carry on with task {running['id']}")
     w.say("done", "finished", by="worker-1")
     w.wait_task(approved["id"], "running")
     assert "gate" in w.task(closed["id"])["reason"] and w.heard("worker-1").count("BEFORE") == 1

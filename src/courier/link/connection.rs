@@ -41,12 +41,13 @@ struct Connection<'a> {
     agents: Vec<Sketch>,
 }
 
-/// Returns only with the reason that the connection ended.
+/// Returns only with the reason that the connection ended. `was_up` is set once the other end has spoken.
 pub fn run(
     team: &Team,
     peer: &str,
     input: impl Read + Send + 'static,
     mut output: impl Write + Send + 'static,
+    was_up: &mut bool,
 ) -> Result<()> {
     let path = super::fifo(&team.home, peer);
     fifo::create(&path)?;
@@ -83,7 +84,7 @@ pub fn run(
         }
         let busy = !records.is_empty();
         if busy {
-            heard = Instant::now();
+            (heard, *was_up) = (Instant::now(), true);
             connection.receive(records)?;
         }
         ensure!(heard.elapsed() < SILENCE, "the other end fell silent");

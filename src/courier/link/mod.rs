@@ -11,10 +11,9 @@ use crate::sys::text;
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// A connection that lasted this long is made again at once. Otherwise each pause is twice the last.
-const HEALTHY_RUN: Duration = Duration::from_secs(2);
+/// The least and the most between attempts. Each pause is twice the last, until the other end has spoken.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(30));
 /// Hosts lock out an address that keeps failing to log in.
 const PAUSES_AFTER_REFUSAL: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(15 * 60));
@@ -26,17 +25,17 @@ pub fn fifo(home: &Home, peer: &str) -> PathBuf {
 
 /// The host's end.
 pub fn serve(team: &Team) -> Result<()> {
-    connection::run(team, remote::HOME, std::io::stdin(), std::io::stdout())
+    connection::run(team, remote::HOME, std::io::stdin(), std::io::stdout(), &mut false)
 }
 
 /// Keeps the link to one host up, for as long as the courier runs.
 pub(super) fn keep(team: &Team, host: &str) -> Result<()> {
     let (mut pause, mut was_refused) = (Duration::ZERO, false);
     loop {
-        let start = Instant::now();
-        let Err(error) = connect(team, host) else { continue };
+        let mut was_up = false;
+        let Err(error) = connect(team, host, &mut was_up) else { continue };
         let words = format!("{error:#}");
-        let is_refused = REFUSALS.iter().any(|refusal| words.contains(refusal));
+        let is_refused = !was_up && REFUSALS.iter().any(|refusal| words.contains(refusal));
         log(&error.context(format!("link to {host}")));
         let noted = team.write(|cx| {
             if is_refused && !was_refused {
@@ -47,14 +46,13 @@ pub(super) fn keep(team: &Team, host: &str) -> Result<()> {
         });
         noted.inspect_err(log).ok();
         let (least, most) = if is_refused { PAUSES_AFTER_REFUSAL } else { PAUSES };
-        pause =
-            if start.elapsed() > HEALTHY_RUN && !is_refused { Duration::ZERO } else { (pause * 2).clamp(least, most) };
+        pause = if was_up { PAUSES.0 } else { (pause * 2).clamp(least, most) };
         was_refused = is_refused;
         std::thread::sleep(pause);
     }
 }
 
-fn connect(team: &Team, host: &str) -> Result<()> {
+fn connect(team: &Team, host: &str, was_up: &mut bool) -> Result<()> {
     let mut command = remote::link(&team.home, host)?;
     let mut ssh = command
         .stdin(Stdio::piped())
@@ -63,7 +61,7 @@ fn connect(team: &Team, host: &str) -> Result<()> {
         .spawn()
         .context("cannot run ssh")?;
     let (output, input) = ssh.stdin.take().zip(ssh.stdout.take()).context("ssh has no pipes")?;
-    let ended = connection::run(team, host, input, output);
+    let ended = connection::run(team, host, input, output, was_up);
     ssh.kill().ok();
     let words = String::from_utf8_lossy(&ssh.wait_with_output()?.stderr).trim().to_owned();
     if words.is_empty() { ended } else { ended.context(words) }

@@ -6,13 +6,14 @@ use crate::service::health::{self, Fault};
 use crate::service::home::Home;
 use crate::sys::{clock, fifo, files};
 use anyhow::{Context, Result};
+use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// While this file in the team's folder is locked, no courier runs. A stop that is cut short loses its lock.
-const STOP: &str = "stop";
+pub(in crate::service) const STOP: &str = "stop";
 const STARTS_WITHIN: Duration = Duration::from_secs(10);
 const STOPS_WITHIN: Duration = Duration::from_secs(30);
 /// A courier that ends with an error sooner than this is started again after a pause, which doubles.
@@ -26,17 +27,21 @@ pub fn is_stopping(home: &Home) -> bool {
 
 /// Starts a keeper unless one runs, and waits until its FIFO is open.
 pub fn ensure(home: &Home) -> Result<()> {
+    ensure_with(home, launch::inherited_env())
+}
+
+pub(in crate::service) fn ensure_with(home: &Home, env: Vec<(OsString, OsString)>) -> Result<()> {
     if !home.is_running() {
-        let mut keeper = start(home)?;
+        let mut keeper = start(home, env)?;
         clock::poll(STARTS_WITHIN, || Ok((home.is_running() || keeper.try_wait()?.is_some()).then_some(())))?;
     }
     Ok(())
 }
 
-pub fn start(home: &Home) -> Result<Child> {
+pub fn start(home: &Home, env: Vec<(OsString, OsString)>) -> Result<Child> {
     let log = File::options().create(true).append(true).open(home.log())?;
     let mut command = Command::new(binaries::orca(home)?);
-    command.arg("keeper").arg(&home.dir).current_dir("/").env_clear().envs(launch::inherited_env());
+    command.arg("keeper").arg(&home.dir).current_dir("/").env_clear().envs(env);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log).spawn().context("cannot start the courier")
 }
 

@@ -35,7 +35,14 @@ pub fn inherited_env() -> Vec<(OsString, OsString)> {
 pub fn enrol(cx: &Change, agent: &Agent, program: &Program, closes_after_report: bool) -> Result<()> {
     let command = || Path::new(&program.profile.command[0]).file_name().unwrap_or_default().display().to_string();
     let kind = program.kind.map_or_else(command, |kind| kind.name.into());
-    let agent = Agent { kind, instructions: program.profile.instructions.clone(), ..agent.clone() };
+    // One that orca starts here learns this at its launch.
+    let tree = agent
+        .worktree
+        .as_ref()
+        .filter(|_| !agent.is_launched_here())
+        .and_then(|slug| trees::repo(cx.home).ok()?.find(slug));
+    let worktree_id = tree.map(|tree| tree.id).unwrap_or_default();
+    let agent = Agent { kind, worktree_id, instructions: program.profile.instructions.clone(), ..agent.clone() };
     Folder::of(cx.home, &agent.name).make(&agent)?;
     cx.tx.put_agent(&agent)?;
     cx.tx.put_session(&agent.name, &Session::new(closes_after_report, cx.now))

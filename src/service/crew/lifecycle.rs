@@ -10,7 +10,7 @@ use crate::pane::foreground::{self, Foreground};
 use crate::pane::{self, Pane, target};
 use crate::service::home::{Home, Info};
 use crate::service::mail::{self, Letter};
-use crate::service::tasks::{self, supervise};
+use crate::service::tasks::supervise;
 use crate::service::{Team, remote, sessions};
 use crate::store::agents::Member;
 use crate::store::events::Topic;
@@ -130,16 +130,7 @@ pub fn resume(team: &Team, config: &Config, mut prompt: Option<&str>, progress: 
             progress(&format!("{error:#}"));
         }
         progress(&format!("starting {name} ({})", agent.program));
-        team.write(|cx| {
-            supervise::ended(cx, name)?;
-            let Some(task) = tasks::in_hand(cx, name)? else { return Ok(()) };
-            let body = format!(
-                "You were restarted. Carry on with task {} (`orca show {}`).",
-                task.id,
-                tasks::shown_as(cx, &task)
-            );
-            mail::notify(cx, &name.into(), &body)
-        })?;
+        team.write(|cx| supervise::ended(cx, name).and_then(|()| supervise::remind_of_task(cx, name)))?;
         launch::open(team, config, name, prompt.take_if(|_| agent.role == Role::Lead))
             .with_context(|| format!("cannot start {name}"))?;
     }

@@ -2,9 +2,10 @@
 
 use super::{launch, panes, trees};
 use crate::config::Config;
-use crate::core::permission::{self, Startable, TreeAction};
+use crate::core::permission::{self, Startable};
 use crate::core::session::Input;
 use crate::model::{Actor, Agent, AgentName, Assignee, Error, NewWorker, Party, Role, Task, TaskId};
+use crate::service::home::Home;
 use crate::service::request::Spawn;
 use crate::service::tasks::{self, ending, supervise};
 use crate::service::{Change, Team, View, health, remote, sessions, worktrees};
@@ -73,7 +74,7 @@ fn plan(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Resu
     if let Some(slug) = &wanted.worktree {
         worktree::check_slug(slug)?;
         let existing = trees::repo(view.home).ok().and_then(|repo| repo.find(slug));
-        existing.iter().try_for_each(|tree| worktrees::check(view, actor, TreeAction::WorkIn, slug, Some(tree)))?;
+        existing.iter().try_for_each(|tree| worktrees::admit_worker(view, actor, tree))?;
     }
 
     let number = next_number(view)?;
@@ -127,7 +128,7 @@ pub fn spawn(team: &Team, actor: &Actor, request: &Spawn) -> Result<TaskId> {
     match (started, added) {
         (Ok(()), Some(id)) => {
             if !config.knows(&agent.program) && !team.home.info.commands.contains(&agent.program) {
-                let mut home = crate::service::home::Home::at(&team.home.dir)?;
+                let mut home = Home::at(&team.home.dir)?;
                 home.info.commands.push(agent.program);
                 home.save()?;
             }
@@ -271,13 +272,17 @@ fn release(team: &Team, name: &AgentName) -> Result<()> {
     panes::list(&team.home)?.get(name).map_or(Ok(()), |pane| panes::release(&team.home, name, pane))
 }
 
-/// Starts a closed or dead worker again.
-pub fn reopen(team: &Team, name: &AgentName) -> Result<()> {
-    if team.store.session(name)?.is_alive() { Ok(()) } else { restart(team, name) }
+/// Starts an agent that is running and at rest again, in its conversation.
+pub fn restart(team: &Team, name: &AgentName) -> Result<()> {
+    launch::open(team, &health::config(&team.home).0, name, None)?;
+    team.write(|cx| supervise::remind_of_task(cx, name))
 }
 
-/// Starts an agent again in its conversation. If that fails, whoever gave it work hears why.
-pub fn restart(team: &Team, name: &AgentName) -> Result<()> {
+/// Starts a closed or dead worker again. If that fails, whoever gave it work hears why.
+pub fn reopen(team: &Team, name: &AgentName) -> Result<()> {
+    if team.store.session(name)?.is_alive() {
+        return Ok(());
+    }
     let Err(error) = launch::open(team, &health::config(&team.home).0, name, None) else { return Ok(()) };
     team.write(|cx| {
         sessions::tell(cx, name, Input::ReopenFailed)?;

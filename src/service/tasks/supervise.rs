@@ -80,6 +80,14 @@ pub fn ended(cx: &Change, name: &AgentName) -> Result<()> {
     exit(cx, name, false)
 }
 
+/// For an agent that is started again, and would otherwise sit idle with its task open.
+pub fn remind_of_task(cx: &Change, name: &AgentName) -> Result<()> {
+    let Some(task) = super::in_hand(cx, name)? else { return Ok(()) };
+    let body =
+        format!("You were restarted. Carry on with task {} (`orca show {}`).", task.id, super::shown_as(cx, &task));
+    mail::notify(cx, &name.into(), &body)
+}
+
 /// It ended while its team runs on: its task fails, and whoever waits for it hears why.
 pub fn died(cx: &Change, name: &AgentName, how: &str, screen: &str) -> Result<()> {
     let mut unanswered = questions::live(cx)?;

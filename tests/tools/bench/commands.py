@@ -1,7 +1,6 @@
 """Each command from its start to its exit, with scripted agents."""
 
 import itertools
-import json
 import os
 import sqlite3
 import time
@@ -20,7 +19,8 @@ def fill(w: World, messages: int, state: str = "delivered") -> None:
     now = int(time.time() * 1000)
     rows = ((("lead", "human")[n % 2], state, now, f"an old message, number {n} " * 4) for n in range(messages))
     db.executemany(
-        """INSERT INTO messages VALUES (NULL, 'worker-1', ?, NULL, ?, 1, 0, 0, 0, 0, ?, NULL, NULL, '"text"', ?)""", rows
+        """INSERT INTO messages VALUES (NULL, 'worker-1', ?, NULL, ?, 1, 0, 0, 0, 0, ?, NULL, NULL, '"text"', ?)""",
+        rows,
     )
     db.executemany("INSERT INTO claims VALUES (?, 'worker-1')", ((f"{w.repo}/src/{n}.rs",) for n in range(1000)))
     db.commit()
