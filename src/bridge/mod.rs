@@ -4,10 +4,12 @@
 pub mod ledger;
 
 use crate::config::Config;
+use crate::core::session::Holds;
 use crate::kinds::rules::{Input, Rules};
 use crate::model::State;
 use crate::pane::foreground::{self, Foreground};
 use crate::pane::input::{self, Stroke};
+use crate::pane::submit::{box_holds, enter_delay};
 use crate::pane::unread::Unread;
 use crate::pane::wait::Glance;
 use crate::pane::{self, Pane, line};
@@ -100,10 +102,8 @@ impl Bridge<'_> {
         // What a caller left behind and never sent is taken out, or it would hold up all later mail.
         if let Some(left) = ledger.entries.hold.take() {
             let there = |pane: &Pane| {
-                rules.map_or_else(
-                    || pane.screen.ends_with(&left.line),
-                    |rules| rules.read(&pane.screen).input.can_erase(&left.line),
-                )
+                box_holds(&pane.screen, rules.map(|rules| rules.read(&pane.screen)).as_ref(), &left.line)
+                    == Holds::Ours { erasable: true }
             };
             if there(&self.pane) {
                 self.type_if_unmoved(Stroke::Erase(&left.line))?;
@@ -125,14 +125,13 @@ impl Bridge<'_> {
         }
         // From here on, the placeholder that this very paste became stands for it.
         let line = collapsed(&self.pane).unwrap_or(line);
-        let unbracketed = if before.in_mode { line::UNBRACKETED_DELAY_MS } else { 0 };
-        let delay = rules.map_or(unbracketed, Rules::enter_delay_ms);
-        std::thread::sleep(Duration::from_millis(delay.into()));
+        let delay = enter_delay(&before, rules).duration();
+        std::thread::sleep(delay);
         if !submit {
             ledger.hold(&self.caller, &line)?;
             return ledger.note_unsent(&self.caller);
         }
-        if delay > 0 {
+        if !delay.is_zero() {
             self.look()?;
         }
         self.submit(&mut ledger, &line, &recipient)
@@ -267,9 +266,10 @@ impl Bridge<'_> {
 
 /// Whether Enter would submit `line` and nothing else.
 fn holds(pane: &Pane, line: &str, rules: Option<&Rules>) -> bool {
-    let Some(rules) = rules else { return !pane.dead && pane.screen.ends_with(line) };
-    let reading = rules.read(&pane.screen);
-    reading.input.is(line) && !matches!(reading.state, State::Blocked | State::Unknown)
+    let reading = rules.map(|rules| rules.read(&pane.screen));
+    let takes_enter =
+        reading.as_ref().map_or(!pane.dead, |reading| !matches!(reading.state, State::Blocked | State::Unknown));
+    takes_enter && matches!(box_holds(&pane.screen, reading.as_ref(), line), Holds::Ours { .. })
 }
 
 /// What a pane shows and, if it runs a known agent, its state. `rules` is a cache between calls.

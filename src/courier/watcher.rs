@@ -8,6 +8,7 @@ use crate::kinds::screen::{Screen, squash};
 use crate::model::{Agent, AgentName, Delivery, Message, Span, State, Timestamp};
 use crate::pane::foreground::{self, Foreground};
 use crate::pane::input::{self, Stroke};
+use crate::pane::submit::{box_holds, enter_delay};
 use crate::pane::{Pane, line};
 use crate::service::crew::panes::{self, TeamPane};
 use crate::service::delivery::step;
@@ -194,13 +195,11 @@ impl Watcher {
             (Some((_, reading)), _) if !changed => reading,
             (_, rules) => rules.as_ref().map(|rules| rules.read(screen)).unwrap_or_default(),
         };
-        let ((state, holds), enter_delay) = match self.rules {
-            Some(_) => (self.by_rules(session, &reading, line, now), self.pace().enter_delay),
-            None => (
-                by_stillness(session, screen, line, changed, now),
-                Span::millis(if pane.in_mode { line::UNBRACKETED_DELAY_MS.into() } else { 0 }),
-            ),
+        let (state, holds) = match self.rules {
+            Some(_) => self.by_rules(session, screen, &reading, line, now),
+            None => by_stillness(session, screen, line, changed, now),
         };
+        let enter_delay = enter_delay(pane, self.rules.as_ref());
         let resets_at = (state == State::Limited)
             .then(|| reset_time(&reading.quote, now.0, jiff::tz::TimeZone::system()))
             .flatten()
@@ -221,17 +220,22 @@ impl Watcher {
         look
     }
 
-    fn by_rules(&self, session: &Session, reading: &Reading, line: &str, now: Timestamp) -> (State, Holds) {
+    fn by_rules(
+        &self,
+        session: &Session,
+        screen: &Screen,
+        reading: &Reading,
+        line: &str,
+        now: Timestamp,
+    ) -> (State, Holds) {
         let is_typing = session.typing().is_some();
-        let holds = match &reading.input {
-            rules::Input::Absent => Holds::NoBox,
-            rules::Input::Empty => Holds::Nothing,
-            input if input.is(line) => Holds::Ours { erasable: input.can_erase(line) },
-            rules::Input::Text { collapsed: true, .. } if self.has_pasted && is_typing => {
+        let holds = match (box_holds(screen, Some(reading), line), &reading.input) {
+            // The placeholder that a long paste becomes stands for it.
+            (Holds::Draft, rules::Input::Text { collapsed: true, .. }) if self.has_pasted && is_typing => {
                 Holds::Ours { erasable: false }
             }
-            input if is_typing && input.may_be(line) => Holds::NoBox,
-            rules::Input::Text { .. } => Holds::Draft,
+            (Holds::Draft, input) if is_typing && input.may_be(line) => Holds::NoBox,
+            (holds, _) => holds,
         };
         (if reading.bare && session.may_be_drawing_history(now) { State::Starting } else { reading.state }, holds)
     }
@@ -253,12 +257,12 @@ impl Watcher {
 /// For a program without screen rules.
 fn by_stillness(session: &Session, screen: &Screen, line: &str, changed: bool, now: Timestamp) -> (State, Holds) {
     let has_moved = session.prompt_at_paste().is_some_and(|prompt| prompt != screen.before_cursor());
-    match () {
-        () if screen.ends_with(line) => (State::Idle, Holds::Ours { erasable: true }),
-        () if screen.ansi.trim().is_empty() && !now.is_past(session.launched_at(), BLANK_START) => {
+    match box_holds(screen, None, line) {
+        ours @ Holds::Ours { .. } => (State::Idle, ours),
+        _ if screen.ansi.trim().is_empty() && !now.is_past(session.launched_at(), BLANK_START) => {
             (State::Starting, Holds::NoBox)
         }
-        () if changed || !now.is_past(session.output_at(), STILL) => (State::Working, Holds::NoBox),
-        () => (State::Idle, if has_moved || !screen.is_at_prompt() { Holds::Draft } else { Holds::Nothing }),
+        _ if changed || !now.is_past(session.output_at(), STILL) => (State::Working, Holds::NoBox),
+        holds => (State::Idle, if has_moved { Holds::Draft } else { holds }),
     }
 }

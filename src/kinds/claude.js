@@ -6,7 +6,7 @@ export function register(on) {
     const started = await next(event);
     void (async () => {
       // Anyone can write to the FIFO, so what is written is ignored.
-      const rings = $.process.spawn({ argv: ["sh", "-c", 'exec cat <>"$0"', settings.bell] });
+      const rings = $.process.spawn({ argv: ["sh", "-c", 'exec cat <>"$0"', settings.channel] });
       for await (const _ of rings) void $.prompt.submit({ text: settings.ring, asUser: true });
     })();
     return started;

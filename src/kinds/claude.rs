@@ -58,9 +58,9 @@ fn launch(launch: &Launch) -> Result<Plan> {
     files::write(&file, settings.to_string())?;
     plan.flags("--settings", [file.display()]);
 
-    if let Some(bell) = launch.bell {
+    if let Some(channel) = launch.channel {
         let plugin = launch.dir.join("plugin");
-        let script = super::with_settings(include_str!("claude.js"), json!({"bell": bell, "ring": launch.ring}));
+        let script = super::with_settings(include_str!("claude.js"), json!({"channel": channel, "ring": launch.ring}));
         files::write(&plugin.join(".claude-plugin/plugin.json"), json!({"name": "orca"}).to_string())?;
         files::write(&plugin.join("hooks/hooks.json"), json!({"hooks": {}, "modules": ["./ring.js"]}).to_string())?;
         files::write(&plugin.join("hooks/ring.js"), script)?;

@@ -89,7 +89,7 @@ pub struct Launch<'a> {
     pub answers: &'a str,
     pub binaries: &'a str,
     /// A FIFO. An agent that can start a turn by itself submits `ring` whenever this is written to.
-    pub bell: Option<&'a str>,
+    pub channel: Option<&'a str>,
     pub ring: &'a str,
     /// Commands that need no permission prompt. A final ` *` stands for any arguments.
     pub allowed: &'a [String],

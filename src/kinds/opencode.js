@@ -81,7 +81,7 @@ export const Orca = async ({ client, directory }) => {
   };
   let listener;
   const listen = () => {
-    listener = spawn("sh", ["-c", 'exec cat <>"$0"', settings.bell], { stdio: ["ignore", "pipe", "ignore"] });
+    listener = spawn("sh", ["-c", 'exec cat <>"$0"', settings.channel], { stdio: ["ignore", "pipe", "ignore"] });
     listener.stdout.setEncoding("utf8").on("data", ring);
     process.on("exit", () => listener.kill());
   };
@@ -106,7 +106,7 @@ export const Orca = async ({ client, directory }) => {
         primer = (await hook("start")).context;
       }
       mode = { agent: message.agent, model: message.model, variant: input.variant };
-      if (settings.bell && !listener) listen();
+      if (settings.channel && !listener) listen();
       if (!running) turn = message.id;
       [running, unheard] = [true, true];
       const prompt = parts.map((part) => part.text ?? "").join("");

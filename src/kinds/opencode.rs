@@ -36,9 +36,9 @@ pub static KIND: Kind = Kind {
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 
 fn launch(launch: &Launch) -> Result<Plan> {
-    let Launch { orca, bell, ring, allowed, harmless, answers, resume, .. } = launch;
+    let Launch { orca, channel, ring, allowed, harmless, answers, resume, .. } = launch;
     let folders: Vec<String> = [answers.to_string()].into_iter().chain(launch.granted()).collect();
-    let settings = json!({"orca": orca, "bell": bell, "ring": ring, "allowed": allowed, "harmless": harmless, "folders": folders, "session": resume});
+    let settings = json!({"orca": orca, "channel": channel, "ring": ring, "allowed": allowed, "harmless": harmless, "folders": folders, "session": resume});
     let plugin = launch.dir.join("orca.js");
     files::write(&plugin, super::with_settings(include_str!("opencode.js"), settings))?;
 

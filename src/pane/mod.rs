@@ -4,6 +4,7 @@ pub mod foreground;
 pub mod input;
 pub mod label;
 pub mod line;
+pub mod submit;
 pub mod target;
 pub mod unread;
 pub mod wait;

@@ -223,7 +223,7 @@ fn plan(
         answers: &folder.answers().to_string_lossy(),
         binaries: &binaries::folder(home).to_string_lossy(),
         // A channel costs start-up time, and is of use only past a person's draft.
-        bell: channel.to_str().filter(|_| profile.ring == Ring::Auto && !opening.closes_after_report),
+        channel: channel.to_str().filter(|_| profile.ring == Ring::Auto && !opening.closes_after_report),
         ring: RING,
         allowed: &allowed,
         harmless: &allowed.iter().filter(|rule| !unprompted::starts_changes(rule)).cloned().collect::<Vec<_>>(),
