@@ -64,6 +64,7 @@ def test_a_shell_script_is_an_agent_with_no_profile(w):
 
 @pytest.mark.parametrize("lead", ["gemini", "opencode"])
 def test_all_four_kinds_finish_one_graph(real, lead):
+    real.config("allow = ['claude', 'gemini', 'opencode']")
     real.start(lead, "codex", "-n", 0)
     others = [kind for kind in ("claude", "codex", "gemini", "opencode") if kind != lead]
 

@@ -20,6 +20,7 @@ def reply(text):
 
 
 def test_a_diamond_in_worktrees_ends_merged(real):
+    real.config("allow = ['claude']")
     real.write(
         "~/.claude/settings.json", {"permissions": {"defaultMode": "default", "allow": ["Bash(cp:*)", "Bash(touch:*)"]}}
     )
