@@ -112,9 +112,7 @@ impl Watcher {
                 .map(|()| Verdict::CarryOn);
         }
         match team.write(|cx| self.plan(cx, &pane, at_shell))? {
-            Next::Act { planned, line, is_message } => {
-                self.carry_out(team, tmux, planned, &line, is_message, &pane).map(|()| Verdict::CarryOn)
-            }
+            Next::Act { planned, line, is_message } => self.carry_out(team, tmux, planned, &line, is_message, &pane),
             Next::Verdict(verdict) => Ok(verdict),
         }
     }
@@ -166,26 +164,26 @@ impl Watcher {
         line: &str,
         is_message: bool,
         pane: &Pane,
-    ) -> Result<()> {
+    ) -> Result<Verdict> {
         let stroke = match planned.act {
             Act::Signal => {
                 let quote = self.last.as_ref().map_or("", |(_, reading)| &reading.quote);
                 let shown = format!("{}\t{}", text::line(&pane.screen.title, 100), text::line(quote, 300));
                 fifo::tell(&team.home.channel(&self.name), &shown);
-                return Ok(());
+                return Ok(Verdict::CarryOn);
             }
             Act::Paste => Stroke::Line { text: line, known: self.rules.is_some() },
             Act::Enter => Stroke::Enter,
             Act::Erase => Stroke::Erase(line),
         };
         let outcome = match (input::type_if_unmoved(tmux, pane, stroke)?, planned.act) {
-            (Some(after), Act::Paste) => return self.attend(team, tmux, after).map(drop),
+            (Some(after), Act::Paste) => return self.attend(team, tmux, after),
             (Some(_), Act::Enter) if is_message && self.rules.is_none() => Input::EnteredBlind,
-            (Some(_), _) => return Ok(()),
+            (Some(_), _) => return Ok(Verdict::CarryOn),
             (None, _) => Input::NotTyped(planned),
         };
         self.due = Some(Instant::now() + LOOK_AGAIN);
-        team.write(|cx| sessions::tell(cx, &self.name, outcome))
+        team.write(|cx| sessions::tell(cx, &self.name, outcome)).map(|()| Verdict::CarryOn)
     }
 
     fn look(&mut self, session: &Session, pane: &Pane, line: &str, now: Timestamp) -> Look {

@@ -38,6 +38,8 @@ pub struct About {
 pub struct Pending {
     file: File,
     path: PathBuf,
+    /// From a shared outbox, where it must go once its agent has one of its own.
+    later_path: Option<PathBuf>,
     answer: PathBuf,
 }
 
@@ -148,7 +150,8 @@ impl Folder {
             Ok(draft.persist(&path)?)
         };
         let file = write().map_err(|error| self.cannot_write(&error))?;
-        Ok(Pending { file, path, answer: self.answers().join(format!("{ANSWER}{key}")) })
+        let later_path = Some(self.dir().join("outbox").join(format!("{key}{REQUEST}"))).filter(|own| *own != path);
+        Ok(Pending { file, path, later_path, answer: self.answers().join(format!("{ANSWER}{key}")) })
     }
 
     fn cannot_write(&self, error: &std::io::Error) -> Error {
@@ -187,8 +190,11 @@ impl Folder {
 
 impl Pending {
     pub fn answer(&self) -> Result<Option<Answer>> {
+        if let Some(later_path) = &self.later_path {
+            std::fs::rename(&self.path, later_path).ok();
+        }
         // The answer is written before the request is removed.
-        let is_waiting = self.path.exists();
+        let is_waiting = self.path.exists() || self.later_path.as_ref().is_some_and(|path| path.exists());
         match std::fs::read(&self.answer) {
             Ok(bytes) => Ok(Some(serde_json::from_slice(&bytes)?)),
             Err(_) if is_waiting => Ok(None),
