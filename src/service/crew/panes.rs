@@ -44,8 +44,7 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
     ];
     let table = || pane::table(&Tmux::at(&home.info.socket), fields);
     let rows = match table() {
-        Err(error) if is_listening(home) => return Err(error),
-        Err(_) if restore_socket(home)? => table()?,
+        Err(_) if ensure_socket(home)? => table()?,
         rows => rows.unwrap_or_default(),
     };
     let member = |(id, [mark, pid, dead, activity, session, window, zoomed, own, width, height, tty]): (
@@ -81,19 +80,18 @@ fn is_listening(home: &Home) -> bool {
     std::os::unix::net::UnixStream::connect(&home.info.socket).is_ok()
 }
 
-/// A server whose socket was deleted, as by a cleaner of /tmp, makes it again on SIGUSR1. False if it has ended.
-fn restore_socket(home: &Home) -> Result<bool> {
+/// Whether the team's server can be reached. One whose socket was deleted, as by a cleaner of /tmp, makes it again on SIGUSR1.
+fn ensure_socket(home: &Home) -> Result<bool> {
     let socket = std::path::Path::new(&home.info.socket);
-    let Some((server, folder)) = home.info.server.as_ref().zip(socket.parent()).filter(|_| !socket.exists()) else {
-        return Ok(false);
-    };
-    let attempt = || {
-        let is_alive =
-            (folder.exists() || files::private_dir(folder).is_ok()) && server.signal(nix::sys::signal::Signal::SIGUSR1);
-        Ok((!is_alive || is_listening(home)).then_some(is_alive))
-    };
-    clock::poll(SOCKET_RETURNS_WITHIN, attempt)?
-        .with_context(|| format!("tmux runs as process {}, but has no socket; end it, and run `orca`", server.pid))
+    let Some((server, folder)) = home.info.server.as_ref().zip(socket.parent()) else { return Ok(is_listening(home)) };
+    // A second signal would replace the socket again, and cut off whoever has just connected.
+    let _one_signal = files::lock(&home.dir.join("socket.lock"))?;
+    let may_signal = !socket.exists() && (folder.exists() || files::private_dir(folder).is_ok());
+    if !may_signal || !server.signal(nix::sys::signal::Signal::SIGUSR1) {
+        return Ok(is_listening(home));
+    }
+    let restored = clock::poll(SOCKET_RETURNS_WITHIN, || Ok(is_listening(home).then_some(true)))?;
+    restored.with_context(|| format!("tmux runs as process {}, but has no socket; end it, and run `orca`", server.pid))
 }
 
 pub fn find(home: &Home, name: &AgentName) -> Result<TeamPane> {
