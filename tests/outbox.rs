@@ -2,11 +2,11 @@
 //! entry's answer, and the next request is served.
 
 use fastrand::Rng;
-use orca::model::{Agent, AgentName, ErrorKind, MessageId, Party, Role};
+use orca::model::{Agent, AgentName, ErrorKind, MAX_AS_JSON, MessageId, Party, Role};
 use orca::service::Team;
 use orca::service::folder::Folder;
 use orca::service::home::{Home, Info};
-use orca::service::intake::{Intake, MAX_REQUEST};
+use orca::service::intake::Intake;
 use orca::service::request::{Answer, Edit, Request};
 use orca::store::messages::Body;
 use std::collections::BTreeSet;
@@ -69,7 +69,7 @@ fn only_a_regular_file_of_its_own_is_read() {
     std::fs::hard_link(&elsewhere, rig.entry("hardlink")).unwrap();
     orca::sys::fifo::create(&rig.entry("fifo")).unwrap();
     std::fs::create_dir_all(rig.entry("folder").join("inner")).unwrap();
-    std::fs::File::create(rig.entry("huge")).unwrap().set_len(MAX_REQUEST + 1).unwrap();
+    std::fs::File::create(rig.entry("huge")).unwrap().set_len(MAX_AS_JSON + 1).unwrap();
     std::fs::write(rig.entry("nested"), "[".repeat(100_000)).unwrap();
     std::fs::write(rig.entry("z-last"), &request).unwrap();
     rig.serve();

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 pub const MAX_BODY: usize = 10_000_000;
+/// The most that a message takes as JSON, where a body of control characters grows sixfold.
+pub const MAX_AS_JSON: u64 = 7 * MAX_BODY as u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "lowercase")]

@@ -12,7 +12,7 @@ mod time;
 pub use agent::{Agent, Delivery, Ending, Joined, Role, State};
 pub use error::{Error, ErrorKind};
 pub use ids::{Id, MessageId, TaskId};
-pub use message::{Destination, MAX_BODY, Message, Origin, Purpose, Reason, Status};
+pub use message::{Destination, MAX_AS_JSON, MAX_BODY, Message, Origin, Purpose, Reason, Status};
 pub use names::{Actor, Address, AgentName, Party, TeamName, is_name};
 pub use task::{Assignee, Blocker, Gate, NewWorker, Outcome, Progress, Task, TaskState};
 pub use time::{Span, Timestamp};

@@ -5,7 +5,7 @@
 
 use super::home::{Home, no_such_team, teams_dir};
 use super::request::{Answer, Request};
-use crate::model::{Actor, Agent, AgentName, Error, Joined, MessageId, is_name};
+use crate::model::{Actor, Agent, AgentName, Error, Id, Joined, is_name};
 use crate::sys::{fifo, files, folders, text};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -106,7 +106,7 @@ impl Folder {
         self.answers().join(format!("{BODY}{id}.txt"))
     }
 
-    pub fn leave_body(&self, id: MessageId, body: &str) -> Result<PathBuf> {
+    pub fn leave_body(&self, id: Id, body: &str) -> Result<PathBuf> {
         files::write(&self.body_file(id), body).map(|()| self.body_file(id))
     }
 

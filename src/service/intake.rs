@@ -5,7 +5,7 @@ use super::dispatch::handle_and;
 use super::folder::{ANSWER, Folder, REQUEST};
 use super::request::{Answer, Job, Request, explain};
 use super::{Team, mail};
-use crate::model::{Error, MAX_BODY, Span};
+use crate::model::{Error, MAX_AS_JSON, Span};
 use crate::store::requests::Served;
 use crate::sys::{files, text};
 use anyhow::Result;
@@ -18,8 +18,6 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 
-/// A body of control characters grows sixfold as JSON.
-pub const MAX_REQUEST: u64 = 7 * MAX_BODY as u64;
 /// How many of an outbox's entries one pass looks at, and how many requests it serves.
 pub(super) const MAX_ENTRIES: usize = 20_000;
 const MAX_PER_PASS: usize = 500;
@@ -95,8 +93,8 @@ impl<'a> Intake<'a> {
         // A second name could be that of a file which only the reader may read.
         if !meta.is_file() || meta.nlink() > 1 {
             return Err(refusal("it is not a regular file of its own"));
-        } else if meta.len() > MAX_REQUEST {
-            return Err(refusal(format!("it is over {}", text::bytes(MAX_REQUEST))));
+        } else if meta.len() > MAX_AS_JSON {
+            return Err(refusal(format!("it is over {}", text::bytes(MAX_AS_JSON))));
         }
         let mut content = Vec::new();
         (&file).take(meta.len()).read_to_end(&mut content).map_err(refusal)?;

@@ -7,7 +7,6 @@ pub type Ms = i64;
 
 pub const SECOND: Ms = 1000;
 pub const MINUTE: Ms = 60 * SECOND;
-pub const DAY: Ms = 24 * 60 * MINUTE;
 
 pub fn now() -> Ms {
     at(SystemTime::now())

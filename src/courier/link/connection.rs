@@ -1,7 +1,7 @@
 //! One connection, the same at both ends: JSON lines of mail, receipts and agents' states. It works
 //! from what the stores hold, so a new connection simply says everything that is still unsettled.
 
-use crate::model::{MAX_BODY, Message, MessageId, Party, Status};
+use crate::model::{MAX_AS_JSON, Message, MessageId, Party, Status};
 use crate::service::mail::exchange;
 use crate::service::remote::inbound::{self, Sketch};
 use crate::service::{Change, Team, remote};
@@ -19,8 +19,6 @@ const SILENCE: Duration = Duration::from_secs(20);
 /// For one recipient.
 const MAX_UNSETTLED: u32 = 2000;
 const MAX_AGENTS: usize = 1000;
-/// A body of control characters grows sixfold as JSON.
-const MAX_LINE: u64 = 7 * MAX_BODY as u64;
 
 #[derive(Serialize, Deserialize)]
 enum Record {
@@ -56,7 +54,7 @@ pub fn run(
     let (inbound, received) = mpsc::sync_channel::<Record>(1000);
     std::thread::spawn(move || {
         let (mut input, mut line) = (BufReader::new(input), Vec::new());
-        while input.by_ref().take(MAX_LINE).read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
+        while input.by_ref().take(MAX_AS_JSON).read_until(b'\n', &mut line).is_ok() && line.ends_with(b"\n") {
             // A line that is no record is a login script's.
             if serde_json::from_slice(&line).is_ok_and(|record| inbound.send(record).is_err()) {
                 break;

@@ -8,7 +8,7 @@ use crate::service::folder::Folder;
 use crate::service::mail::frame::{self, Frames};
 use crate::service::{Change, View, sessions};
 use crate::store::messages::Pick;
-use crate::sys::{files, text};
+use crate::sys::text;
 use anyhow::Result;
 
 const MAX_TAKE: u32 = 400;
@@ -63,8 +63,7 @@ pub fn inline(view: &View, reader: &AgentName, id: Id, body: &str) -> Result<Str
     if kinds::survives_hooks(body) {
         return Ok(body.into());
     }
-    let path = Folder::of(view.home, reader).body_file(id);
-    files::write(&path, body)?;
+    let path = Folder::of(view.home, reader).leave_body(id, body)?;
     Ok(format!(
         "{}\n(That is only the start. All {} bytes: run `orca show {id}`, or Read {})",
         text::printable(&text::clip(body, PREVIEW)),

@@ -57,7 +57,7 @@ pub fn show(view: &View, actor: &Actor, id: Id) -> Result<Shown> {
         return tasks::row(view, task).map(Shown::Task);
     }
     let message = view.db.message(id.as_message())?;
-    let leave = || Folder::of_actor(view.home, actor.clone()).leave_body(message.id, &message.body).ok();
+    let leave = || Folder::of_actor(view.home, actor.clone()).leave_body(id, &message.body).ok();
     let file = (message.body.len() > kinds::MAX_INLINE).then(leave).flatten();
     Ok(Shown::Mail { mail: Mail::of(view, message)?, file })
 }
