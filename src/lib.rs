@@ -7,7 +7,7 @@
 //! 3. [`service`]: every use case, and who may ask for it. [`pane`] and [`worktree`] beside it.
 //! 4. [`store`], [`config`] and [`kinds`].
 //! 5. [`core`]: the rules, without I/O, in the words of [`model`].
-//! 6. [`tmux`], [`git`], [`ssh`] and [`sys`]: the only places that start other programs.
+//! 6. [`tmux`], [`git`], [`fence`], [`ssh`] and [`sys`]: the only places that start other programs.
 
 #![forbid(unsafe_code)]
 
@@ -16,6 +16,7 @@ pub mod cli;
 pub mod config;
 pub mod core;
 pub mod courier;
+pub mod fence;
 pub mod git;
 pub mod kinds;
 pub mod model;

@@ -212,7 +212,7 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// Show a message with its receipt, or a task with its report
+    /// Show a message with its receipt, or a task with its report and logs
     Show {
         #[arg(value_parser = id)]
         id: Id,
@@ -230,7 +230,7 @@ pub enum Command {
         #[arg(value_parser = ["on", "off"])]
         setting: String,
     },
-    /// Add, list, cancel and retry tasks
+    /// Add, list, reject, cancel and retry tasks
     #[command(subcommand)]
     Task(TaskCommand),
     /// Settle your task and report to whoever gave it
@@ -241,6 +241,19 @@ pub enum Command {
         /// The task could not be done
         #[arg(long)]
         failed: bool,
+        /// For the commit of your work [default: the start of the task]
+        #[arg(long, value_name = "LINE")]
+        subject: Option<String>,
+    },
+    /// Show the changes in a task's result
+    Diff {
+        #[arg(value_parser = id)]
+        id: Id,
+    },
+    /// Check done results together, and move their branch to them. An agent is mailed the outcome
+    Land {
+        #[arg(value_name = "ID", required = true, value_delimiter = ',', value_parser = id)]
+        ids: Vec<Id>,
     },
     /// Tell the others in your checkout that you work on these paths. With none, list the claims
     Claim {
@@ -287,6 +300,8 @@ pub enum Internal {
     #[command(hide = true)]
     EmptyTrash { folder: PathBuf },
     #[command(hide = true)]
+    Driver { git_folder: PathBuf, key: String, line: String, values: Vec<String> },
+    #[command(hide = true)]
     Scripted { prompt: Option<String> },
     #[command(hide = true)]
     Link {
@@ -323,6 +338,27 @@ pub struct NewWorker {
     /// Run on a host from config.toml
     #[arg(long, value_name = "HOST")]
     pub on: Option<String>,
+    #[command(flatten)]
+    pub terms: Terms,
+}
+
+#[derive(Args)]
+pub struct Terms {
+    /// Land its result without being asked
+    #[arg(long)]
+    pub land: bool,
+    /// Have a fresh worker of this kind or profile approve its result first
+    #[arg(long, value_name = "A")]
+    pub review: Option<String>,
+    /// Fail it after this long, such as 30m, and save its work
+    #[arg(long, value_name = "D", value_parser = duration)]
+    pub timeout: Option<Duration>,
+}
+
+impl From<&Terms> for crate::model::Terms {
+    fn from(terms: &Terms) -> Self {
+        Self { land: terms.land, review: terms.review.clone(), timeout: terms.timeout.map(Into::into) }
+    }
 }
 
 #[derive(Subcommand)]
@@ -342,6 +378,15 @@ pub enum TaskCommand {
         /// Wait for the person's `orca approve`
         #[arg(long)]
         gate: bool,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// Send a result that has not landed back to its worker, with what is to change
+    Reject {
+        #[arg(value_parser = id)]
+        id: Id,
+        #[command(flatten)]
+        text: Text,
     },
     /// Every open task, and the last 100
     List,
@@ -380,12 +425,6 @@ fn id(text: &str) -> Result<Id, String> {
 
 /// Seconds, or a number with a unit.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .or_else(|| humantime::parse_duration(text).ok());
-    parsed
-        .filter(|span| span.as_secs() <= 366 * 24 * 3600)
+    crate::sys::clock::parse_span(text)
         .ok_or_else(|| "give seconds, or a span such as 90s, 10m or 2h, of at most a year".into())
 }

@@ -150,8 +150,10 @@ impl Caller {
             }
             Self::Person(team) => {
                 let answer = service::handle(team, &Actor::Person, &request)?;
-                let has_changed =
-                    !matches!(request, Request::Query(_) | Request::Job(Job::Look { .. } | Job::Tail { .. }));
+                let has_changed = !matches!(
+                    request,
+                    Request::Query(_) | Request::Job(Job::Look { .. } | Job::Tail { .. } | Job::Diff { .. })
+                );
                 // The person's command also brings a dead courier back.
                 if has_changed && !team.poke() && !team.home.info.stopped {
                     keeper::ensure(&team.home).ok();

@@ -54,6 +54,7 @@ pub fn run(json: bool) -> Result<()> {
         }
         version => report.check("git", version),
     }
+    report.check("fence", crate::fence::try_out());
     let missing =
         binaries::NAMES.into_iter().find(|name| process::orca().is_ok_and(|orca| !orca.with_file_name(name).exists()));
     report.check(

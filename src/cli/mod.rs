@@ -11,6 +11,7 @@ mod installed;
 mod mail;
 pub mod orca;
 mod output;
+mod results;
 mod room;
 mod setup;
 mod tasks;

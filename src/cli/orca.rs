@@ -2,7 +2,7 @@
 
 use super::args::{Command, Common, Internal, Orca, Start};
 use super::caller::Caller;
-use super::{agents, demo, doctor, hook, installed, mail, output, room, setup, tasks, teams, top, worktree};
+use super::{agents, demo, doctor, hook, installed, mail, output, results, room, setup, tasks, teams, top, worktree};
 use crate::courier::{self, link};
 use crate::model::Error;
 use crate::service::crew::{exec, keeper};
@@ -61,7 +61,9 @@ pub fn main() -> Result<()> {
         Command::Approve { id, refuse } => mail::approve(&reader()?, id, !refuse),
         Command::Standing { setting } => mail::standing(&reader()?, setting == "on"),
         Command::Task(command) => tasks::task(&reader()?, command, json),
-        Command::Done { text, failed } => tasks::done(&speaker()?, &text.read()?, failed, json),
+        Command::Done { text, failed, subject } => tasks::done(&speaker()?, text.read()?, failed, subject, json),
+        Command::Diff { id } => results::diff(&reader()?, id.as_task(), json),
+        Command::Land { ids } => results::land(&speaker()?, &ids, json),
         Command::Claim { paths } => room::claim(&speaker()?, &paths, json),
         Command::Unclaim { paths } => room::unclaim(&speaker()?, &paths),
         Command::Note { name, text } => room::note(&speaker()?, &name, &text.read_any()?),
@@ -94,6 +96,10 @@ fn internal(command: Internal) -> Result<()> {
         Internal::Courier { dir } => courier::run(Home::at(&dir)?),
         Internal::Exec { pipe, digest } => exec::run(&pipe, &digest),
         Internal::EmptyTrash { folder } => crate::worktree::trash::empty(&folder),
+        Internal::Driver { git_folder, key, line, values } => {
+            let status = crate::git::drivers::run_fenced(&git_folder, &key, &line, &values)?;
+            std::process::exit(status.code().unwrap_or(1))
+        }
         Internal::Scripted { prompt } => crate::kinds::scripted::run(prompt),
         Internal::Link { version, name, key, urgent, call, attach } => {
             let team = host::team(&version, &name, &key, urgent)?;

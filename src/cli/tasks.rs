@@ -3,17 +3,17 @@
 use super::args::{self, TaskCommand};
 use super::caller::Caller;
 use super::output;
-use super::worktree::perform;
 use crate::model::{Error, Id, NewWorker, Progress, TaskId};
 use crate::service::agents::Roster;
-use crate::service::request::{Edit, Job, Query, Spawn};
+use crate::service::request::{Edit, Job, NewTask, Query, Spawn};
 use crate::service::tasks::TaskRow;
 use crate::service::tasks::ending::Reported;
-use crate::sys::{clock, text};
-use crate::worktree::{Op, Outcome, scripts};
-use anyhow::{Context, Result, bail, ensure};
-use std::path::Path;
+use crate::sys::{clock, signals, text};
+use anyhow::{Result, bail, ensure};
 use std::time::Duration;
+
+/// How much of the end of its logs a task is shown with. `--json` has all that is kept.
+const LOG_SHOWN: usize = 8000;
 
 fn is_live(task: &TaskRow) -> bool {
     matches!(task.state, Progress::Waiting | Progress::Running)
@@ -43,9 +43,10 @@ fn receipt(caller: &Caller, task: &TaskRow, json: bool) -> Result<()> {
 pub fn task(caller: &Caller, command: TaskCommand, json: bool) -> Result<()> {
     let edit = match command {
         TaskCommand::List => return list(&caller.ask::<Vec<TaskRow>>(Query::Tasks)?, json),
-        TaskCommand::Add { text, to, after, gate } => {
-            Edit::AddTask { text: text.read()?, to, after: task_ids(&after), gate }
+        TaskCommand::Add { text, to, after, gate, terms } => {
+            Edit::AddTask(NewTask { text: text.read()?, to, after: task_ids(&after), gate, terms: (&terms).into() })
         }
+        TaskCommand::Reject { id, text } => Edit::Reject { id: id.as_task(), words: text.read()? },
         TaskCommand::Cancel { id } => Edit::Cancel { id: id.as_task() },
         TaskCommand::Retry { id, to } => Edit::Retry { id: id.as_task(), to },
     };
@@ -56,10 +57,11 @@ pub fn task(caller: &Caller, command: TaskCommand, json: bool) -> Result<()> {
 fn list(rows: &[TaskRow], json: bool) -> Result<()> {
     output::list(json, rows, ["ID", "STATE", "AGENT", "AFTER", "TASK", "REPORT OR REASON"], |row| {
         let after: Vec<String> = row.after.iter().map(TaskId::to_string).collect();
+        let state = if row.landed.is_some() { "landed".into() } else { row.state.to_string() };
         let outcome =
-            row.report.as_ref().or(row.reason.as_ref()).map(|words| text::line(words, 80)).unwrap_or_default();
+            row.reason.as_ref().or(row.report.as_ref()).map(|words| text::line(words, 80)).unwrap_or_default();
         let agent = row.agent.as_deref().unwrap_or_default().into();
-        [row.id.to_string(), row.state.to_string(), agent, after.join(","), text::line(&row.text, 40), outcome]
+        [row.id.to_string(), state, agent, after.join(","), text::line(&row.text, 40), outcome]
     })
 }
 
@@ -69,11 +71,17 @@ pub fn show(task: &TaskRow, json: bool) -> Result<()> {
     }
     let report =
         task.report.as_ref().map(|report| format!("\n\nreport:\n{report}\n{}", task.evidence)).unwrap_or_default();
-    output::say(format!("{}\n{}{}", headline(task), task.text, report.trim_end()))
+    let log = task.log.as_ref().map(|log| format!("\n\nlog:\n{}", text::ending(log, LOG_SHOWN))).unwrap_or_default();
+    output::say(format!("{}\n{}{}{log}", headline(task), task.text, report.trim_end()))
 }
 
-pub fn done(caller: &Caller, report: &str, failed: bool, json: bool) -> Result<()> {
-    match caller.ask(Edit::Done { report: report.into(), failed })? {
+pub fn done(caller: &Caller, report: String, failed: bool, subject: Option<String>, json: bool) -> Result<()> {
+    match caller.ask(Edit::Done { report, failed, subject })? {
+        Reported::Settled(task) if is_live(&task) && !json => output::say(format!(
+            "task {} is handed in, and {}; end your turn, and you will be woken if it comes back",
+            task.id,
+            task.reason.unwrap_or_default()
+        )),
         Reported::Settled(task) => receipt(caller, &task, json),
         Reported::PassedOn { to } => bail!(Error::refused(
             format!("you have no open task, so this settles nothing; {to} will see it later"),
@@ -83,7 +91,7 @@ pub fn done(caller: &Caller, report: &str, failed: bool, json: bool) -> Result<(
 }
 
 fn open_worker(caller: &Caller, args: &args::NewWorker, keep_open: bool, handoff: bool) -> Result<TaskRow> {
-    let args::NewWorker { text, name, agent, model, worktree, after, on } = args;
+    let args::NewWorker { text, name, agent, model, worktree, after, on, terms } = args;
     let worker = NewWorker {
         name: name.clone(),
         program: agent.clone(),
@@ -92,30 +100,7 @@ fn open_worker(caller: &Caller, args: &args::NewWorker, keep_open: bool, handoff
         host: on.clone(),
         keep_open,
     };
-    let request = Spawn { text: text.read()?, worker, after: task_ids(after), handoff };
-    let checkout = match caller {
-        Caller::Person(team) => team.home.info.checkout.clone(),
-        Caller::Agent(folder) => folder.about()?.checkout,
-    };
-    let prepared =
-        prepare_worktree(caller, &checkout, &request.worker).context("spawn failed at making the worktree")?;
-    let undo = |slug: &String| drop(perform(&checkout, &Op::Remove { slug: slug.clone(), force: false }));
-    caller.ask(Job::Spawn(request)).inspect_err(|_| prepared.iter().for_each(undo))
-}
-
-/// Makes a new worker's worktree if that takes a set-up command, which the courier never runs.
-fn prepare_worktree(caller: &Caller, checkout: &Path, worker: &NewWorker) -> Result<Option<String>> {
-    let (Some(slug), None) = (&worker.worktree, &worker.host) else { return Ok(None) };
-    if scripts::line(checkout, scripts::SETUP)?.is_none() {
-        return Ok(None);
-    }
-    let Outcome::Listed { trees, .. } = perform(checkout, &Op::List { saved: false })? else { return Ok(None) };
-    if trees.iter().any(|tree| tree.slug == *slug) {
-        return Ok(None);
-    }
-    let own = if let Caller::Agent(folder) = caller { folder.about()?.worktree } else { None };
-    let from = trees.iter().find(|tree| Some(&tree.slug) == own.as_ref()).map(|tree| tree.revision());
-    perform(checkout, &Op::Create { slug: slug.clone(), from, successor_of: None }).map(|_| Some(slug.clone()))
+    caller.ask(Job::Spawn(Spawn { text: text.read()?, worker, after: task_ids(after), handoff, terms: terms.into() }))
 }
 
 pub fn spawn(caller: &Caller, worker: &args::NewWorker, keep_open: bool, handoff: bool, json: bool) -> Result<()> {
@@ -126,11 +111,21 @@ pub fn run(caller: &Caller, worker: &args::NewWorker, json: bool) -> Result<()> 
     let task = open_worker(caller, worker, false, false)?;
     let id = task.id;
     output::note(&headline(&task));
-    // Nothing is marked until the report is printed, so a caller that gives up waiting still gets it as mail.
+    let (interrupted, mut said) = (signals::postpone(), None);
+    // Nothing is marked until the report is printed, so a caller that is killed still gets it as mail.
     let outcome = || {
+        if interrupted.has_come() {
+            let task: TaskRow = caller.ask(Edit::Cancel { id })?;
+            output::note(&headline(&task));
+            return Ok(Some(task));
+        }
         let task: TaskRow = caller.ask(Query::Task { id })?;
         let is_running = !is_live(&task) || caller.ask::<Roster>(Query::Who)?.has_courier;
         ensure!(is_running, Error::failed(format!("the team has stopped with task {id} open"), "`orca` resumes it"));
+        let stall: Option<String> = caller.ask(Query::Stall { id })?;
+        if std::mem::replace(&mut said, stall.clone()) != stall {
+            output::note(&stall.unwrap_or_default());
+        }
         Ok((!is_live(&task)).then_some(task))
     };
     let task = clock::poll(Duration::MAX, outcome)?.unwrap_or(task);
@@ -139,6 +134,7 @@ pub fn run(caller: &Caller, worker: &args::NewWorker, json: bool) -> Result<()> 
     } else {
         output::say(task.report.as_deref().unwrap_or_default())?
     }
+    output::note(&task.evidence);
     caller.ask::<()>(Edit::CollectReport { id })?;
     match task.state {
         Progress::Done => Ok(()),

@@ -4,21 +4,21 @@ use super::caller::{self, Caller};
 use super::output;
 use crate::git;
 use crate::service::crew::trees;
-use crate::service::request::Job;
+use crate::service::request::{Edit, Job};
 use crate::sys::text;
 use crate::worktree::survey::Row;
-use crate::worktree::{Op, Outcome, SaveRow, check_slug, scripts};
-use anyhow::Result;
+use crate::worktree::{Merged, Op, Outcome, SaveRow, check_slug};
+use anyhow::{Result, ensure};
 use clap::Parser;
 use serde_json::json;
-use std::path::Path;
 
 const CONFLICTS_SHOWN: usize = 8;
 const KEPT_SHOWN: usize = 5;
 
 const EXAMPLES: &str = "Examples:
   cd \"$(orca-worktree create fix-parser)\"
-  orca-worktree merge fix-parser --squash
+  git config orca.check 'cargo test'
+  orca-worktree merge fix-parser add-export
   orca-worktree clean";
 
 /// Git worktrees that are ready at once, merge in one command, and never lose work
@@ -38,11 +38,18 @@ pub fn main() -> Result<()> {
 }
 
 pub fn run(op: &Op, json: bool) -> Result<()> {
-    op.slug().into_iter().try_for_each(check_slug)?;
+    op.slugs().iter().try_for_each(|slug| check_slug(slug))?;
     if matches!(op, Op::Purge { .. }) {
         caller::person_only("delete what is saved")?;
     }
-    match perform(&git::here()?, op)? {
+    // An agent may be in a sandbox, so the courier acts for it.
+    let agent = caller::launched().map(|_| Caller::find(None)).transpose()?;
+    let outcome = match &agent {
+        Some(agent) => agent.ask(Job::Worktree(op.clone()))?,
+        None => trees::perform(&git::here()?, op)?,
+    };
+    match outcome {
+        Outcome::Merged(merged) => print_merged(agent.as_ref(), &merged, json),
         Outcome::Listed { saves, .. } if matches!(op, Op::List { saved: true }) => print_saves(&saves, json),
         Outcome::Listed { trees, saves } => {
             print_trees(&trees, json)?;
@@ -59,7 +66,7 @@ pub fn run(op: &Op, json: bool) -> Result<()> {
                 false => output::say(site.link.to_string_lossy()),
             }
         }
-        Outcome::Said(words) if json => output::json(&json!({"slug": op.slug(), "outcome": words})),
+        Outcome::Said(words) if json => output::json(&json!({"slug": op.slugs().first(), "outcome": words})),
         Outcome::Said(words) => output::say(words),
     }
 }
@@ -86,10 +93,19 @@ fn print_saves(saves: &[SaveRow], json: bool) -> Result<()> {
     })
 }
 
-/// An agent may be in a sandbox, so the courier does git's part for it. Set-up and teardown run here.
-pub fn perform(folder: &Path, op: &Op) -> Result<Outcome> {
-    match caller::launched() {
-        Some(_) => scripts::perform(folder, op, &|op| Caller::find(None)?.ask(Job::Worktree(op.clone()))),
-        None => trees::perform(folder, op),
+/// With one slug, the JSON is one object.
+fn print_merged(agent: Option<&Caller>, merged: &[Merged], json: bool) -> Result<()> {
+    let (landed, refused): (Vec<&Merged>, Vec<&Merged>) = merged.iter().partition(|one| one.landed);
+    match merged {
+        [only] if json => output::json(only)?,
+        _ if json => output::json(&merged)?,
+        _ => landed.iter().try_for_each(|one| output::say(&one.outcome))?,
     }
+    refused.iter().for_each(|one| output::note(&one.outcome));
+    for (agent, &id) in merged.iter().flat_map(|one| &one.tasks).filter_map(|id| Some((agent?, id))) {
+        agent.ask::<()>(Edit::CollectReport { id })?;
+    }
+    let slugs: Vec<&str> = refused.iter().map(|one| one.slug.as_str()).collect();
+    ensure!(slugs.is_empty(), "{} did not land", text::some(&slugs, 10));
+    Ok(())
 }

@@ -3,6 +3,8 @@
 
 pub mod consent;
 pub mod permission;
+pub mod queue;
+pub mod results;
 pub mod schedule;
 pub mod session;
 pub mod supervision;

@@ -9,14 +9,20 @@ pub struct Candidate {
     pub role: Role,
     pub lead: Option<AgentName>,
     pub state: State,
-    pub has_worktree: bool,
+    /// The worktree in which its tasks have results. It has none if it shares its lead's checkout.
+    pub own_tree: Option<String>,
 }
 
 impl Candidate {
-    /// Whether it takes the tasks that `giver` leaves for anyone.
-    fn works_for(&self, giver: &Party) -> bool {
-        let is_theirs = *giver == Party::Person || self.lead.as_ref().is_some_and(|lead| giver.is(lead));
-        self.state != State::Exited && self.role == Role::Worker && is_theirs
+    /// Whether it takes this task, which is for anyone.
+    fn can_take(&self, task: &Task) -> bool {
+        let is_theirs = task.giver == Party::Person || self.lead.as_ref().is_some_and(|lead| task.giver.is(lead));
+        let is_equipped = self.own_tree.is_some() || !task.terms.need_a_worktree();
+        self.state != State::Exited && self.role == Role::Worker && is_theirs && is_equipped
+    }
+
+    fn is_in_turn(&self) -> bool {
+        matches!(self.state, State::Working | State::Blocked | State::Limited)
     }
 }
 
@@ -28,19 +34,61 @@ pub enum Move {
     Start(AgentName),
 }
 
+/// Who cannot start a task now.
+#[derive(Default)]
+struct Busy<'a> {
+    workers: BTreeSet<&'a AgentName>,
+    trees: BTreeSet<&'a str>,
+    /// Those with a result that is not done yet. They are free for any task that does not build on that.
+    awaiting_verdict: BTreeSet<&'a AgentName>,
+}
+
+impl<'a> Busy<'a> {
+    fn add(&mut self, worker: &'a Candidate) {
+        self.workers.insert(&worker.name);
+        self.trees.extend(worker.own_tree.as_deref());
+    }
+
+    fn obstacle(&self, worker: &Candidate) -> Option<Blocker> {
+        match &worker.own_tree {
+            _ if self.workers.contains(&worker.name) => Some(Blocker::WorkerBusy(worker.name.clone())),
+            Some(slug) if self.trees.contains(slug.as_str()) => Some(Blocker::TreeBusy(slug.clone())),
+            // Its files are about to be replaced.
+            Some(_) if worker.is_in_turn() => Some(Blocker::WorkerInTurn(worker.name.clone())),
+            _ => None,
+        }
+    }
+}
+
 /// What changes for the `live` tasks, oldest first. `earlier` has the progress of each task that one comes after.
 pub fn plan(live: &[Task], earlier: &BTreeMap<TaskId, Progress>, agents: &[Candidate]) -> Vec<(TaskId, Move)> {
-    let is_waiting = |task: &&Task| matches!(task.state, TaskState::Waiting(_));
-    let mut busy: BTreeSet<&AgentName> =
-        live.iter().filter(|task| !is_waiting(task)).filter_map(Task::worker).collect();
-    let mut moves = Vec::new();
-    for task in live.iter().filter(is_waiting) {
+    let worker_of = |task: &Task| agents.iter().find(|agent| task.is_for(&agent.name));
+    let (mut busy, mut moves) = (Busy::default(), Vec::new());
+    for (task, worker) in live.iter().filter_map(|task| Some((task, worker_of(task)?))) {
+        match task.state {
+            TaskState::Preparing { .. } | TaskState::Running { .. } => busy.add(worker),
+            // The check of a shared checkout sees whatever is written next.
+            TaskState::Verifying { .. } if task.work.is_none() => busy.add(worker),
+            TaskState::Verifying { .. } if task.hold.is_none() => _ = busy.awaiting_verdict.insert(&worker.name),
+            _ => {}
+        }
+    }
+    // What has been sent back comes before anything new.
+    for task in live.iter().filter(|task| matches!(task.state, TaskState::Returned { .. })) {
+        let Some(worker) = worker_of(task) else { continue };
+        if busy.obstacle(worker).is_none() {
+            let next = if task.work.is_some() { Move::Prepare } else { Move::Start };
+            moves.push((task.id, next(worker.name.clone())));
+        }
+        busy.add(worker);
+    }
+    for task in live.iter().filter(|task| matches!(task.state, TaskState::Waiting(_))) {
         match obstacle(task, earlier).map_or_else(|| choose(task, agents, &busy), Err) {
             Err(blocker) if task.state == TaskState::Waiting(blocker.clone()) => {}
             Err(blocker) => moves.push((task.id, Move::Wait(blocker))),
             Ok(worker) => {
-                busy.insert(&worker.name);
-                let next = if worker.has_worktree && !task.skips_sync { Move::Prepare } else { Move::Start };
+                busy.add(worker);
+                let next = if worker.own_tree.is_some() && !task.skips_sync { Move::Prepare } else { Move::Start };
                 moves.push((task.id, next(worker.name.clone())));
             }
         }
@@ -57,28 +105,30 @@ fn obstacle(task: &Task, earlier: &BTreeMap<TaskId, Progress>) -> Option<Blocker
     unfinished.map(|(id, state)| Blocker::After(id, state)).or((task.gate == Gate::Closed).then_some(Blocker::Gate))
 }
 
-fn choose<'a>(task: &Task, agents: &'a [Candidate], busy: &BTreeSet<&AgentName>) -> Result<&'a Candidate, Blocker> {
-    let mut free = agents.iter().filter(|agent| !busy.contains(&agent.name));
+fn choose<'a>(task: &Task, agents: &'a [Candidate], busy: &Busy) -> Result<&'a Candidate, Blocker> {
     if let Assignee::Worker(name) = &task.assignee {
-        return free.find(|agent| agent.name == *name).ok_or_else(|| Blocker::WorkerBusy(name.clone()));
+        let worker = agents.iter().find(|agent| agent.name == *name && !busy.awaiting_verdict.contains(name));
+        let worker = worker.ok_or_else(|| Blocker::WorkerBusy(name.clone()))?;
+        return busy.obstacle(worker).map_or(Ok(worker), Err);
     }
-    let is_ready =
-        |agent: &&Candidate| agent.works_for(&task.giver) && matches!(agent.state, State::Starting | State::Idle);
-    let has_workers = || agents.iter().any(|agent| agent.works_for(&task.giver));
-    free.find(is_ready).ok_or_else(|| if has_workers() { Blocker::NoFreeWorker } else { Blocker::NoWorker })
+    let able = || agents.iter().filter(|agent| agent.can_take(task));
+    let ready =
+        able().filter(|agent| matches!(agent.state, State::Starting | State::Idle) && busy.obstacle(agent).is_none());
+    let best = ready.min_by_key(|agent| busy.awaiting_verdict.contains(&agent.name));
+    best.ok_or_else(|| if able().next().is_some() { Blocker::NoFreeWorker } else { Blocker::NoWorker })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{MessageId, NewWorker, Timestamp};
+    use crate::model::{MessageId, NewWorker, Stage, Timestamp, Work};
 
     fn name(text: &str) -> AgentName {
         text.parse().unwrap()
     }
 
     fn worker(called: &str, state: State) -> Candidate {
-        Candidate { name: name(called), role: Role::Worker, lead: Some(name("lead")), state, has_worktree: false }
+        Candidate { name: name(called), role: Role::Worker, lead: Some(name("lead")), state, own_tree: None }
     }
 
     fn task(id: i64, assignee: Assignee) -> Task {
@@ -139,7 +189,30 @@ mod tests {
             task(4, Assignee::Anyone),
             Task { state: TaskState::Waiting(Blocker::NoFreeWorker), ..task(5, Assignee::Anyone) },
         ];
-        let agents = [worker("ann", State::Idle), Candidate { has_worktree: true, ..worker("bob", State::Idle) }];
+        let agents =
+            [worker("ann", State::Idle), Candidate { own_tree: Some("job".into()), ..worker("bob", State::Idle) }];
         assert_eq!(moves(&live, &agents), [Move::Wait(Blocker::WorkerBusy(name("ann"))), Move::Prepare(name("bob"))]);
+    }
+
+    #[test]
+    fn a_worker_goes_on_while_its_result_is_checked_and_takes_it_back_before_anything_new() {
+        let in_tree = |called, state| Candidate { own_tree: Some("job".into()), ..worker(called, state) };
+        let with = |state| Task { state, work: Some(Work::default()), ..task(7, Assignee::Anyone) };
+        let checked = with(TaskState::Verifying { worker: name("ann"), stage: Stage::Checking });
+        let returned = with(TaskState::Returned { worker: name("ann") });
+        let (anyone, to) = (task(1, Assignee::Anyone), |called| task(1, Assignee::Worker(name(called))));
+        let prepare = Move::Prepare(name("ann"));
+        for (live, state, wanted) in [
+            ([anyone.clone(), checked.clone()], State::Idle, vec![prepare.clone()]),
+            ([to("ann"), checked], State::Idle, vec![Move::Wait(Blocker::WorkerBusy(name("ann")))]),
+            ([anyone, returned.clone()], State::Idle, vec![prepare.clone(), Move::Wait(Blocker::NoFreeWorker)]),
+            ([to("bob"), returned], State::Working, vec![Move::Wait(Blocker::TreeBusy("job".into()))]),
+        ] {
+            assert_eq!(moves(&live, &[in_tree("ann", state), in_tree("bob", State::Exited)]), wanted, "{live:?}");
+        }
+        assert_eq!(
+            moves(&[to("ann")], &[in_tree("ann", State::Working)]),
+            [Move::Wait(Blocker::WorkerInTurn(name("ann")))]
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! What a lead or the person hears of without asking.
 
 use super::session::Session;
-use crate::model::{AgentName, Message, Party, Reason, Span, State, Task, Timestamp};
+use crate::model::{AgentName, Message, Party, Progress, Reason, Span, State, Task, Timestamp};
 use derive_more::Display;
 
 /// How long a worker is idle and silent before its lead is told at its next tool call.
@@ -62,7 +62,9 @@ pub fn awaits_others(name: &AgentName, questions: &[Message], live: &[Task]) -> 
     if questions.iter().any(|asked| asked.is_for(&name.into())) {
         return own.any(|asked| asked.is_for(&Party::Person));
     }
-    let delegated = |task: &Task| task.giver.is(name) && !task.handoff && (task.is_running() || task.needs_approval());
+    let delegated = |task: &Task| {
+        task.giver.is(name) && !task.handoff && (task.progress() == Progress::Running || task.needs_approval())
+    };
     own.next().is_some() || live.iter().any(delegated)
 }
 

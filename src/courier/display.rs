@@ -37,7 +37,7 @@ pub struct Display {
 /// The colour of an agent's, a task's or a message's state.
 pub fn colour(state: &str) -> Option<&'static str> {
     Some(match state {
-        "idle" | "done" | "delivered" | "typed" | "ok" => "green",
+        "idle" | "done" | "landed" | "delivered" | "typed" | "ok" => "green",
         "working" | "starting" | "running" | "offered" => "cyan",
         "blocked" | "limited" | "waiting" | "queued" | "note" => "yellow",
         "exited" | "stalled" | "failed" | "refused" | "expired" | "problem" => "red",
@@ -110,7 +110,13 @@ impl Display {
             // Since `members` was read, one of them may have taken the last report and set to work.
             finished = team.write(|cx| finish(cx, &cx.db.members()?))?;
         }
-        alerts.extend(finished.clone().map(|key| (key, "the team has finished its tasks".into())));
+        if let Some(key) = &finished {
+            let left = if self.alerted.contains(key) { None } else { needs::left_over(&team.view())? };
+            let words = left.map_or("the team has finished its tasks".into(), |left| {
+                format!("the team has come to rest, with {left}")
+            });
+            alerts.insert(key.clone(), words);
+        }
         let news: Vec<&String> =
             alerts.iter().filter(|(key, _)| !self.alerted.contains(*key)).map(|(_, text)| text).collect();
         let earlier_finish = self.alerted.iter().filter(|key| finished.is_none() && key.starts_with(FINISHED));

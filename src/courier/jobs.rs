@@ -26,13 +26,14 @@ impl Jobs {
         }
         let Self { dir, running } = self.clone();
         std::thread::spawn(move || {
-            let outcome = Home::at(&dir).and_then(Team::open).and_then(|team| job(&team).map(|()| team.poke()));
-            if let Err(error) = outcome {
-                log(&error.context(name.clone()));
+            let outcome = Home::at(&dir).and_then(Team::open).and_then(|team| job(&team).map(|()| team));
+            if let Err(error) = &outcome {
+                log(&anyhow::anyhow!("{name}: {error:#}"));
                 // Whatever started it would start it again at once.
                 std::thread::sleep(SWEEP);
             }
             running.lock().map(|mut running| running.remove(&name)).ok();
+            outcome.map(|team| team.poke()).ok();
         });
     }
 }

@@ -7,11 +7,12 @@ pub mod link;
 mod log;
 mod requests;
 mod watcher;
+mod work;
 
 use crate::config::Config;
 use crate::core::session::Input;
 use crate::git::drivers;
-use crate::model::{Actor, AgentName, Assignee, Span, Status, Task, TaskState, Timestamp};
+use crate::model::{Actor, AgentName, Span, Timestamp};
 use crate::pane::{self, Pane};
 use crate::service::crew::panes::{self, TeamPane};
 use crate::service::crew::{keeper, launch, spawn, trees};
@@ -21,7 +22,8 @@ use crate::service::home::Home;
 use crate::service::intake::Intake;
 use crate::service::mail::exchange::Forwarder;
 use crate::service::mail::questions;
-use crate::service::tasks::{self, supervise};
+use crate::service::results::logs;
+use crate::service::tasks::supervise;
 use crate::service::{Change, Team, remote, sessions};
 use crate::store::agents::Member;
 use crate::sys::{fifo, files};
@@ -130,10 +132,6 @@ impl Courier {
         let (config, fault) = health::config(&self.team.home);
         self.config = config;
         health::report(&self.team.home, fault.as_ref()).inspect_err(log).ok();
-    }
-
-    fn start_reader(&self, actor: Actor) {
-        self.jobs.start(format!("requests of {actor}"), move |team| requests::serve(team, actor));
     }
 
     /// Returns when to run again, or `None` when the team is over.
@@ -263,49 +261,6 @@ impl Courier {
         }
     }
 
-    fn start_jobs(&mut self, members: &[Member]) -> Result<()> {
-        if !tasks::pending_moves(&self.team.view())?.is_empty() {
-            self.team.write(tasks::advance)?;
-            self.team.poke();
-        }
-        let tasks = self.team.store.live_tasks()?;
-        for task @ &Task { id, .. } in &tasks {
-            if let TaskState::Preparing { .. } = task.state {
-                self.jobs.start(format!("task {id}"), move |team| trees::prepare(team, id));
-            } else if let Assignee::ToBeStarted { approved: true, .. } = task.assignee {
-                self.jobs.start(format!("worker for task {id}"), move |team| spawn::start_approved(team, id));
-            }
-        }
-        self.start_reader(Actor::Person);
-        for member in members.iter().filter(|member| member.agent.is_here()) {
-            let name = member.agent.name.clone();
-            if member.session.is_alive() {
-                self.start_reader(Actor::Agent(name));
-            } else if member.agent.is_launched_here() && self.is_wanted_back(member, &tasks)? {
-                self.jobs.start(format!("reopen {name}"), move |team| spawn::reopen(team, &name));
-            }
-        }
-        for host in remote::hosts(&self.team.home, members.iter().map(|member| &member.agent)) {
-            self.hosts.insert(host.clone());
-            self.jobs.start(format!("link to {host}"), move |team| link::keep(team, &host));
-        }
-        if self.uses_worktrees(members) {
-            self.jobs.start("spare worktree".into(), trees::keep_spare);
-        }
-        self.forwarder.run(&self.team)
-    }
-
-    /// Mail reopens a closed worker. One that died comes back only for a new task.
-    fn is_wanted_back(&self, Member { agent, session }: &Member, tasks: &[Task]) -> Result<bool> {
-        let mail = tasks.iter().filter(|task| task.is_for(&agent.name)).find_map(Task::mail);
-        let has_task = mail.map(|mail| self.team.store.status_of(mail)).transpose()?.flatten() == Some(Status::Queued);
-        Ok(has_task || session.is_closed() && self.team.store.has_waking(&agent.name)?)
-    }
-
-    fn uses_worktrees(&self, members: &[Member]) -> bool {
-        self.team.home.info.worktrees || members.iter().any(|member| member.agent.worktree.is_some())
-    }
-
     fn keep_house(&mut self, members: &[Member]) -> Result<()> {
         // An agent that has exited may have left requests, or a background job that makes them.
         let exited = members.iter().filter(|member| !member.session.is_alive());
@@ -313,11 +268,13 @@ impl Courier {
         {
             self.start_reader(folder.actor);
         }
+        self.dismiss_reviewers(members)?;
         questions::keep_time(&self.team)?;
         self.display.update(&self.team, &self.tmux, &self.config, members)?;
         if Instant::now() >= self.next_prune {
             self.next_prune = Instant::now() + PRUNE_EVERY;
             self.team.write(|cx| cx.tx.prune(cx.now - HISTORY_LASTS))?;
+            files::expire(&logs::folder(&self.team.home), "", HISTORY_LASTS.duration());
             for folder in Folder::all(&self.team.home).chain([Folder::of_actor(&self.team.home, Actor::Person)]) {
                 files::expire(&folder.answers(), BODY, HISTORY_LASTS.duration());
                 Intake::open(&self.team, &folder)?.iter().try_for_each(Intake::tidy)?;

@@ -90,6 +90,12 @@ impl Git {
         Ok(fields(&self.bytes(&["ls-files", "-v", "--stage", "-z"], b"")?).filter_map(entry).collect())
     }
 
+    /// For reading, with a summary first. No program of the person's or an agent's has a say in it.
+    pub fn diff(&self, from: &str, to: &str) -> Result<String> {
+        let options = ["--stat", "--patch", "--find-renames", "--no-ext-diff", "--no-textconv", "--no-color"];
+        self.run(&[&["diff-tree", "-r"], &options[..], &[from, to, "--"]].concat())
+    }
+
     /// File by file, between two commits or trees.
     pub fn differences(&self, from: &str, to: &str) -> Result<Vec<Difference>> {
         let options = ["-r", "-z", "--no-renames", "--ignore-submodules=none"];

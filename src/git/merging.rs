@@ -56,6 +56,13 @@ impl Git {
         }
     }
 
+    /// The tree that `onto` becomes with the changes from `start` to `end`, a later commit.
+    pub fn apply_changes(&self, start: &str, end: &str, onto: &str) -> Result<Result<String, Conflict>> {
+        // Before 2.40, git cannot be told a merge's base.
+        let stand_in = self.anonymous().commit_tree(&format!("{onto}^{{tree}}"), &[start], "onto")?;
+        self.merge_tree(&stand_in, end)
+    }
+
     /// For each pair of commits, the files that conflict.
     pub fn conflicts_of(&self, pairs: &[[&str; 2]]) -> Result<Vec<Vec<PathBuf>>> {
         let input: String = pairs.iter().map(|[ours, theirs]| format!("{ours} {theirs}\n")).collect();

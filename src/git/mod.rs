@@ -1,12 +1,15 @@
 //! The only place that starts git. Hooks and fsmonitor are off, since an agent may have written them.
 
 mod checkout;
+mod commits;
 pub mod drivers;
 pub mod listing;
 mod merging;
+pub mod settings;
 pub mod storage;
 
 pub use checkout::{Checkout, Enclosing, WORKTREES, branch_in, git_dir, here};
+pub use commits::{Commit, Signing};
 pub use merging::Conflict;
 
 use crate::sys::process;
@@ -56,7 +59,7 @@ impl Git {
         Self { lock: Some(lock.clone()), ..self.clone() }
     }
 
-    pub fn output(&self, args: &[&str], input: &[u8]) -> Result<Output> {
+    fn command(&self, args: &[&str]) -> Result<Command> {
         let mut command = Command::new("git");
         command.current_dir(&self.dir).arg("--no-optional-locks").arg("--literal-pathspecs");
         for setting in SETTINGS.map(String::from).into_iter().chain(drivers::overrides(self, args[0])?) {
@@ -66,6 +69,11 @@ impl Git {
             command.env_remove(inherited);
         }
         command.args(args).env("GIT_TERMINAL_PROMPT", "0").envs(self.env.clone());
+        Ok(command)
+    }
+
+    pub fn output(&self, args: &[&str], input: &[u8]) -> Result<Output> {
+        let mut command = self.command(args)?;
         drivers::check(match &self.lock {
             Some(lock) => process::run_holding(&mut command, lock, DEADLINE)?,
             None => process::run(&mut command, input, DEADLINE)?,
@@ -108,6 +116,13 @@ impl Git {
 
     pub fn config(&self, key: &str) -> Result<Option<String>> {
         self.ask(&["config", "--get", key])
+    }
+
+    /// The folder of the person's hooks, as it is for the checkout that this runs in.
+    pub fn hooks(&self, common: &Path) -> Result<PathBuf> {
+        let all = self.paths(&["config", "-z", "--type=path", "--get-all", "core.hooksPath"])?;
+        // The last is orca's own.
+        Ok(all.iter().rev().nth(1).map_or_else(|| common.join("hooks"), |path| self.dir.join(path)))
     }
 
     /// Ignored files, and folders that are ignored whole.

@@ -121,6 +121,31 @@ impl Storage {
         self.dir.join("kept")
     }
 
+    /// The trees that checks and hooks run in.
+    pub fn scratch(&self) -> PathBuf {
+        self.dir.join("scratch")
+    }
+
+    /// Which trees have passed the check, and the logs.
+    pub fn verdicts(&self) -> PathBuf {
+        self.dir.join("verdicts")
+    }
+
+    /// Where results have landed.
+    pub fn landings(&self) -> PathBuf {
+        self.dir.join("landings")
+    }
+
+    /// What was cleared out of a worktree, and fits in no commit.
+    pub fn cleared(&self) -> PathBuf {
+        self.dir.join("cleared")
+    }
+
+    /// The fence's cache.
+    pub fn cache(&self) -> PathBuf {
+        self.dir.join("cache")
+    }
+
     /// Whatever is in here may be deleted at any moment.
     pub fn trash(&self) -> PathBuf {
         self.dir.join("trash")

@@ -1,6 +1,6 @@
 //! Mail.
 
-use super::{MessageId, Party, TaskId, Timestamp};
+use super::{Frozen, MessageId, Party, TaskId, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -70,6 +70,13 @@ pub enum Purpose {
         attempt: u32,
         failed: bool,
         evidence: String,
+        /// From a host: the worker's tree as it was at `done`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        frozen: Option<Frozen>,
+    },
+    /// What came of asking that a task land.
+    Landing {
+        task: TaskId,
     },
     Cancel {
         task: TaskId,

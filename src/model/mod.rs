@@ -8,6 +8,7 @@ mod message;
 mod names;
 mod task;
 mod time;
+mod work;
 
 pub use agent::{Agent, Delivery, Ending, Joined, Role, State};
 pub use error::{Error, ErrorKind};
@@ -16,3 +17,4 @@ pub use message::{Destination, MAX_AS_JSON, MAX_BODY, Message, Origin, Purpose, 
 pub use names::{Actor, Address, AgentName, Party, TeamName, is_name};
 pub use task::{Assignee, Blocker, Gate, NewWorker, Outcome, Progress, Task, TaskState};
 pub use time::{Span, Timestamp};
+pub use work::{Check, CommitId, Frozen, Hold, Landing, Objection, Obstacle, Patch, Setback, Stage, Terms, Work};

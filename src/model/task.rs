@@ -1,6 +1,6 @@
 //! Tasks, and the states that they pass through.
 
-use super::{AgentName, MessageId, Party, TaskId, Timestamp};
+use super::{AgentName, Check, Hold, Landing, MessageId, Party, Patch, Setback, Stage, TaskId, Terms, Timestamp, Work};
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
@@ -38,6 +38,10 @@ pub enum Blocker {
     WorkerStarting,
     #[display("{_0} has another task")]
     WorkerBusy(AgentName),
+    #[display("{_0} is finishing its turn")]
+    WorkerInTurn(AgentName),
+    #[display("another task is at work in the worktree {_0}")]
+    TreeBusy(String),
     #[display("no worker is free")]
     NoFreeWorker,
     #[display("no worker is open to take it; run `orca spawn TEXT` or `orca task retry ID --to NAME`")]
@@ -56,6 +60,15 @@ pub enum TaskState {
         worker: AgentName,
         mail: MessageId,
         since: Timestamp,
+    },
+    /// Its worker has reported it done.
+    Verifying {
+        worker: AgentName,
+        stage: Stage,
+    },
+    /// Its result has been sent back, and its worker is not yet free.
+    Returned {
+        worker: AgentName,
     },
     Ended {
         outcome: Outcome,
@@ -122,6 +135,21 @@ pub struct Task {
     pub attempt: u32,
     pub state: TaskState,
     pub evidence: String,
+    #[serde(default)]
+    pub terms: Terms,
+    /// The task whose result this one is to review.
+    pub reviews: Option<TaskId>,
+    /// When it first reached a worker, since it was added or retried.
+    pub started_at: Option<Timestamp>,
+    /// Missing in a shared checkout.
+    pub work: Option<Work>,
+    pub check: Option<Check>,
+    /// How often its result has been sent back, and while it is back with its worker, why.
+    #[serde(default)]
+    pub returns: u8,
+    pub setback: Option<Setback>,
+    pub landing: Option<Landing>,
+    pub hold: Option<Hold>,
 }
 
 impl Task {
@@ -138,13 +166,23 @@ impl Task {
             attempt: 0,
             state: TaskState::Waiting(Blocker::Unscheduled),
             evidence: String::new(),
+            terms: Terms::default(),
+            reviews: None,
+            started_at: None,
+            work: None,
+            check: None,
+            returns: 0,
+            setback: None,
+            landing: None,
+            hold: None,
         }
     }
 
     pub fn progress(&self) -> Progress {
         match self.state {
+            TaskState::Preparing { .. } if self.setback.is_some() => Progress::Running,
             TaskState::Waiting(_) | TaskState::Preparing { .. } => Progress::Waiting,
-            TaskState::Running { .. } => Progress::Running,
+            TaskState::Running { .. } | TaskState::Verifying { .. } | TaskState::Returned { .. } => Progress::Running,
             TaskState::Ended { outcome: Outcome::Done, .. } => Progress::Done,
             TaskState::Ended { outcome: Outcome::Failed, .. } => Progress::Failed,
             TaskState::Ended { outcome: Outcome::Cancelled, .. } => Progress::Cancelled,
@@ -159,10 +197,29 @@ impl Task {
         matches!(self.state, TaskState::Running { .. })
     }
 
+    pub fn stage(&self) -> Option<Stage> {
+        if let TaskState::Verifying { stage, .. } = self.state { Some(stage) } else { None }
+    }
+
+    /// Its result, if it is done, and that changes something and has not landed.
+    pub fn unlanded(&self) -> Option<Patch> {
+        self.work.as_ref()?.to_land().filter(|_| self.progress() == Progress::Done)
+    }
+
+    /// The request to land that its terms make.
+    pub fn asked_landing(&self, now: Timestamp) -> Option<Landing> {
+        self.terms.land.then(|| Landing::new(self.giver.clone(), now))
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.landing.is_some() && (self.stage() == Some(Stage::Landing) || self.progress() == Progress::Done)
+    }
+
     /// Who has it, had it, or is to have it.
     pub fn worker(&self) -> Option<&AgentName> {
         match (&self.state, &self.assignee) {
             (TaskState::Preparing { worker } | TaskState::Running { worker, .. }, _) => Some(worker),
+            (TaskState::Verifying { worker, .. } | TaskState::Returned { worker }, _) => Some(worker),
             (TaskState::Ended { worker, .. }, _) => worker.as_ref(),
             (TaskState::Waiting(_), Assignee::Worker(worker)) => Some(worker),
             (TaskState::Waiting(_), _) => None,
@@ -183,14 +240,19 @@ impl Task {
 
     /// Why it waits, in words.
     pub fn reason(&self) -> Option<String> {
-        match &self.state {
-            TaskState::Waiting(blocker) => Some(blocker.to_string()),
-            TaskState::Preparing { .. } => Some("its worktree is being brought up to date".into()),
+        match (&self.state, &self.hold, &self.setback) {
+            (_, Some(hold), _) => Some(hold.why.clone()),
+            (TaskState::Waiting(blocker), ..) => Some(blocker.to_string()),
+            (TaskState::Verifying { stage, .. }, ..) => Some(stage.to_string()),
+            (TaskState::Ended { .. }, ..) => self.is_queued().then(|| Stage::Landing.to_string()),
+            (_, _, Some(setback)) => Some(format!("sent back: {}", setback.why)),
+            (TaskState::Preparing { .. }, ..) => Some("its worktree is being brought up to date".into()),
             _ => None,
         }
     }
 
     pub fn ended(self, outcome: Outcome, at: Timestamp) -> Self {
-        Self { state: TaskState::Ended { outcome, worker: self.worker().cloned(), at }, ..self }
+        let state = TaskState::Ended { outcome, worker: self.worker().cloned(), at };
+        Self { state, landing: None, hold: None, ..self }
     }
 }

@@ -6,7 +6,9 @@ use std::ops::{Add, Sub};
 use std::time::Duration;
 
 /// Milliseconds since the epoch. The default is long before anything happened.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, derive_more::Display, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display, Serialize, Deserialize,
+)]
 pub struct Timestamp(pub i64);
 
 /// A length of time, in milliseconds.
@@ -57,6 +59,10 @@ impl Span {
 
     pub const fn divided_by(self, divisor: i64) -> Self {
         Self(self.0 / divisor)
+    }
+
+    pub fn as_seconds(self) -> f64 {
+        self.duration().as_secs_f64()
     }
 
     pub fn duration(self) -> Duration {

@@ -3,6 +3,8 @@
 use super::crew::spawn;
 use super::mail::{self, addresses, consent, questions, reading, room};
 use super::request::{Edit, Job, Query, Request};
+use super::results::submit::{self, Submission};
+use super::results::{diff, landing};
 use super::tasks::{self, ending};
 use super::{Change, Team, View, agents, remote, tail, worktrees};
 use crate::model::Actor;
@@ -27,10 +29,14 @@ pub(super) fn handle_and(
         Request::Job(job) => run(team, actor, job),
         Request::Edit(edit) => {
             // git is asked before the store is locked.
-            let evidence =
-                if let Edit::Done { .. } = edit { worktrees::evidence(&team.view(), actor) } else { String::new() };
+            let submission = match edit {
+                Edit::Done { report, failed, subject } => {
+                    submit::gather(&team.view(), actor, report, subject.as_deref(), *failed)?
+                }
+                _ => Submission::default(),
+            };
             let change =
-                |cx: &Change| apply(cx, actor, edit, &evidence).and_then(|value| also(cx, &value).map(|()| value));
+                |cx: &Change| apply(cx, actor, edit, submission).and_then(|value| also(cx, &value).map(|()| value));
             match edit {
                 Edit::Claim { .. } | Edit::Unclaim { .. } | Edit::OpenInbox { .. } | Edit::CloseInbox { .. } => {
                     team.write(change)
@@ -49,11 +55,12 @@ fn answer(view: &View, actor: &Actor, query: &Query) -> Result<Value> {
         Query::Log { after, limit, whole_bodies } => to_value(reading::log(view, *after, *limit, *whole_bodies)?),
         Query::Tasks => to_value(tasks::list(view)?),
         Query::Task { id } => to_value(tasks::row(view, view.db.task(*id)?)?),
+        Query::Stall { id } => to_value(tasks::supervise::stall(view, &view.db.task(*id)?)?),
         Query::Claims => to_value(room::all_claims(view, actor)?),
     }?)
 }
 
-fn apply(cx: &Change, actor: &Actor, edit: &Edit, evidence: &str) -> Result<Value> {
+fn apply(cx: &Change, actor: &Actor, edit: &Edit, submission: Submission) -> Result<Value> {
     let row = |task| tasks::row(cx, task);
     Ok(match edit {
         Edit::Send { to, body, priority, fyi, question } => {
@@ -71,12 +78,14 @@ fn apply(cx: &Change, actor: &Actor, edit: &Edit, evidence: &str) -> Result<Valu
             to_value(mail::send(cx, actor, to, &letter)?)
         }
         Edit::Reply { to, body } => to_value(questions::reply(cx, actor, *to, body)?),
-        Edit::AddTask { text, to, after, gate } => {
-            to_value(row(tasks::give(cx, actor, text, to.as_deref(), after, *gate)?)?)
+        Edit::AddTask(new) => to_value(row(tasks::give(cx, actor, new)?)?),
+        Edit::Reject { id, words } => to_value(row(ending::reject(cx, actor, *id, words)?)?),
+        Edit::Land { ids } => {
+            to_value(landing::request(cx, actor, ids, false)?.into_iter().map(row).collect::<Result<Vec<_>>>()?)
         }
         Edit::Cancel { id } => to_value(row(ending::cancel(cx, actor, *id)?)?),
         Edit::Retry { id, to } => to_value(row(ending::retry(cx, actor, *id, to.as_deref())?)?),
-        Edit::Done { report, failed } => to_value(ending::done(cx, actor, report, *failed, evidence)?),
+        Edit::Done { report, failed, .. } => to_value(ending::done(cx, actor, report, *failed, submission)?),
         Edit::CollectReport { id } => to_value(ending::collect_report(cx, actor, *id)?),
         Edit::Claim { paths } => to_value(room::claim(cx, actor, paths)?),
         Edit::Unclaim { paths } => to_value(room::unclaim(cx, actor, paths)?),
@@ -108,6 +117,7 @@ fn run(team: &Team, actor: &Actor, job: &Job) -> Result<Value> {
         }
         Job::Look { name, lines } => to_value(agents::glimpse(&team.home, &named(name)?.name, *lines)?),
         Job::Tail { name, turns } => to_value(tail::tail(&team.view(), &named(name)?.name, *turns)?),
+        Job::Diff { id } => to_value(diff::of(&team.view(), *id)?),
         Job::Worktree(op) => to_value(worktrees::run_in_team(team, actor, op)?),
     }?)
 }

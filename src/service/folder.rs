@@ -3,7 +3,7 @@
 //!
 //! This is the asker's side. [`intake`](super::intake) is the reader's.
 
-use super::home::{Home, no_such_team, teams_dir};
+use super::home::{Home, no_such_team};
 use super::request::{Answer, Request};
 use crate::model::{Actor, Agent, AgentName, Error, Id, Joined, is_name};
 use crate::sys::{fifo, files, folders, text};
@@ -61,7 +61,7 @@ impl Folder {
     /// From the names alone, since a sandbox may be able to read nothing else of the team.
     pub fn named(team: &str, name: &str) -> Result<Self> {
         ensure!(is_name(team), no_such_team(team));
-        Ok(Self { actor: Actor::Agent(name.parse()?), team_dir: teams_dir().join(team) })
+        Ok(Self { actor: Actor::Agent(name.parse()?), team_dir: files::state_dir().join(team) })
     }
 
     pub fn team_dir(&self) -> &Path {

@@ -49,10 +49,6 @@ pub struct Home {
     pub info: Info,
 }
 
-pub fn teams_dir() -> PathBuf {
-    files::resolve(Path::new("/"), &files::xdg("XDG_STATE_HOME", ".local/state").join("orca"))
-}
-
 pub fn no_such_team(name: &str) -> Error {
     Error::not_found(format!("no team is called {}", text::line(name, 60)), "run `orca ps`")
 }
@@ -66,10 +62,10 @@ impl Home {
         let base = Some(base[..base.floor_char_boundary(LONGEST_BASE_NAME)].trim_matches(['-', '_']))
             .filter(|base| is_name(base))
             .unwrap_or("team");
-        files::private_dir(&teams_dir())?;
+        files::private_dir(&files::state_dir())?;
         let mut names = (1..).map(|n| if n == 1 { base.to_owned() } else { format!("{base}-{n}") });
-        let name = names.find(|name| !teams_dir().join(name).exists()).unwrap_or_default();
-        Self::create_in(&teams_dir(), name.parse()?, info)
+        let name = names.find(|name| !files::state_dir().join(name).exists()).unwrap_or_default();
+        Self::create_in(&files::state_dir(), name.parse()?, info)
     }
 
     pub fn create_in(parent: &Path, name: TeamName, info: Info) -> Result<Self> {
@@ -82,12 +78,12 @@ impl Home {
 
     /// Held while teams are made, started or removed.
     pub fn lock_all() -> Result<std::fs::File> {
-        files::private_dir(&teams_dir())?;
-        files::lock(&teams_dir().join(".lock"))
+        files::private_dir(&files::state_dir())?;
+        files::lock(&files::state_dir().join(".lock"))
     }
 
     pub fn named(name: &str) -> Result<Self> {
-        Self::in_folder(&teams_dir(), name)
+        Self::in_folder(&files::state_dir(), name)
     }
 
     /// Another team of this machine.
@@ -115,10 +111,15 @@ impl Home {
 
     /// Oldest first.
     pub fn all() -> Vec<Self> {
-        let dirs = folders::children(&teams_dir()).filter(|dir| folders::is_real(dir));
+        let dirs = folders::children(&files::state_dir()).filter(|dir| folders::is_real(dir));
         let mut homes: Vec<Self> = dirs.filter_map(|dir| Self::at(&dir).ok()).collect();
         homes.sort_by_cached_key(|home| (home.dir.metadata().and_then(|meta| meta.created()).ok(), home.name.clone()));
         homes
+    }
+
+    /// Those whose main checkout is `root`.
+    pub fn of_repository(root: &Path) -> Vec<Self> {
+        Self::all().into_iter().filter(|home| folders::is_same(&home.info.root, root)).collect()
     }
 
     pub fn save(&self) -> Result<()> {

@@ -160,7 +160,7 @@ impl<'a> Intake<'a> {
     /// The job, or the answer for one that an earlier courier began.
     fn take(&self, key: &str, job: Job) -> Result<Result<Taken, String>> {
         let actor = &self.folder.actor;
-        if !matches!(job, Job::Look { .. } | Job::Tail { .. }) {
+        if !matches!(job, Job::Look { .. } | Job::Tail { .. } | Job::Diff { .. }) {
             if self.team.store.served(actor, key)?.is_some() {
                 let error = Error::failed(
                     "the courier was restarted half-way",

@@ -16,6 +16,7 @@ pub mod needs;
 pub mod primer;
 pub mod remote;
 pub mod request;
+pub mod results;
 pub mod sessions;
 pub mod tail;
 pub mod tasks;

@@ -3,13 +3,15 @@
 use super::mail::frame;
 use super::{View, health};
 use crate::core::supervision;
-use crate::model::{Assignee, Id, Message, MessageId, Party, Status, TaskId};
+use crate::model::{Assignee, Id, Message, MessageId, Obstacle, Party, Progress, Status, Task, TaskId};
 use crate::store::agents::Member;
 use crate::store::messages::{Body, Pick};
 use crate::sys::text;
 use anyhow::Result;
+use std::collections::BTreeMap;
 
 const UNREAD_SHOWN: u32 = 50;
+const FAILURES_NAMED_AMONG: u32 = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ask {
@@ -19,6 +21,8 @@ pub enum Ask {
     Answer(Id),
     Approve(Id),
     Read(MessageId),
+    /// Clear what holds this task up.
+    Clear(TaskId),
 }
 
 #[derive(Clone, Debug)]
@@ -42,6 +46,7 @@ impl Need {
             Ask::Answer(id) => format!("orca reply {id} TEXT, or an option's number"),
             Ask::Approve(id) => format!("orca approve {id} [--refuse]"),
             Ask::Read(_) => "orca inbox".into(),
+            Ask::Clear(id) => format!("orca show {id}"),
         }
     }
 }
@@ -57,7 +62,9 @@ pub fn all(view: &View, members: &[Member]) -> Result<Vec<Need>> {
         needs.extend(supervision::trouble(session, has_waking, view.now).map(need));
     }
     needs.extend(of_open_mail(view)?);
-    for task in view.db.live_tasks()?.into_iter().filter(|task| task.needs_approval()) {
+    let live = view.db.live_tasks()?;
+    needs.extend(of_holds(view, &live)?);
+    for task in live.into_iter().filter(|task| task.needs_approval()) {
         let what = if let Assignee::ToBeStarted { worker, .. } = &task.assignee {
             format!(" to start {}", worker.consent())
         } else {
@@ -73,6 +80,45 @@ pub fn all(view: &View, members: &[Member]) -> Result<Vec<Need>> {
         }
     }
     Ok(needs)
+}
+
+/// One for each thing that holds results up, however many they are.
+fn of_holds(view: &View, live: &[Task]) -> Result<Vec<Need>> {
+    let (queued, mut held) = (view.db.tasks_to_land()?, BTreeMap::<&str, Vec<TaskId>>::new());
+    for task in live.iter().chain(queued.iter().filter(|task| !task.is_live())) {
+        let hold = task.hold.as_ref().filter(|hold| hold.obstacle != Obstacle::EarlierTask);
+        hold.iter().for_each(|hold| held.entry(&hold.why).or_default().push(task.id));
+    }
+    let need = |(why, ids): (&str, Vec<TaskId>)| {
+        Need::new(
+            format!("hold {why}"),
+            Party::Orca,
+            format!("{} must wait: {why}", numbered(&ids)),
+            Ask::Clear(ids[0]),
+        )
+    };
+    Ok(held.into_iter().map(need).collect())
+}
+
+/// `task 3`, or `tasks 3, 4`.
+fn numbered(ids: &[TaskId]) -> String {
+    let ids: Vec<String> = ids.iter().map(TaskId::to_string).collect();
+    format!("task{} {}", if ids.len() == 1 { "" } else { "s" }, text::some(&ids, 10))
+}
+
+/// What has failed of late or has not landed, in words.
+pub fn left_over(view: &View) -> Result<Option<String>> {
+    let failed =
+        view.db.recent_tasks(FAILURES_NAMED_AMONG)?.into_iter().filter(|task| task.progress() == Progress::Failed);
+    let failed: Vec<TaskId> = failed.map(|task| task.id).collect();
+    let unlanded: Vec<TaskId> = view.db.unlanded_tasks()?.iter().map(|task| task.id).collect();
+    let parts = [(failed, "failed"), (unlanded, "done but not landed (`orca land ID`)")];
+    let parts: Vec<String> = parts
+        .iter()
+        .filter(|(ids, _)| !ids.is_empty())
+        .map(|(ids, state)| format!("{} {state}", numbered(ids)))
+        .collect();
+    Ok((!parts.is_empty()).then(|| parts.join("; ")))
 }
 
 fn of_open_mail(view: &View) -> Result<Vec<Need>> {
@@ -104,5 +150,6 @@ pub fn finished(view: &View, members: &[Member]) -> Result<Option<TaskId>> {
     };
     let tasks = view.db.recent_tasks(1)?;
     let is_open = tasks.iter().any(|task| task.is_live() && !(task.handoff && task.is_running()));
+    let is_open = is_open || view.db.tasks_to_land()?.iter().any(|task| task.hold.is_none());
     Ok(tasks.last().filter(|_| !is_open && !members.iter().any(is_busy)).map(|task| task.id))
 }

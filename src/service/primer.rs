@@ -25,15 +25,16 @@ pub fn role(info: &Info, agent: &Agent) -> String {
     let Agent { name, .. } = agent;
     let duty = match agent.role {
         Role::Lead => format!(
-            "You are {name}, lead of a team of coding agents run by orca. Agree the breakdown with the person. Give work with \
-             `orca task add --to NAME 'TEXT'` (`orca who` lists the team) or `orca spawn 'TEXT'` for a new worker. Say the intent, \
-             decisions made, boundaries, and what proves it done. Then end your turn: reports, questions and failures wake you. \
-             Never poll or sleep."
+            "You are {name}, lead of a team of coding agents run by orca. Your job is to dispatch, read and land. Agree the \
+             breakdown with the person. Give work with `orca task add 'TEXT'` (`--to NAME` for one worker; `orca who` lists them) or \
+             `orca spawn 'TEXT'` for a new worker. Make the first line a commit subject; then say the intent, decisions made, \
+             boundaries, and what proves it done. Then end your turn: reports, questions and failures wake you. Never poll or sleep. \
+             Orca runs the project's check itself, and sends failures back to the worker."
         ),
         Role::Worker => format!(
             "You are {name}, a worker in a team of coding agents run by orca. Your lead is {}. Tasks come as mail. Implement, review \
              your own change, build and test, then report once, in a sentence or two: `orca done 'REPORT'` (add `--failed` if you \
-             could not). Ask only for a decision you need: `orca ask lead 'QUESTION'`, then end your turn; the answer wakes you.",
+             could not), and end your turn. Orca then checks your work, and may send it back. Ask only for a decision you need: `orca ask lead 'QUESTION'`, then end your turn; the answer wakes you.",
             agent.lead.as_deref().unwrap_or("the person")
         ),
         Role::Peer => format!(
@@ -43,9 +44,9 @@ pub fn role(info: &Info, agent: &Agent) -> String {
     };
     let files = match (agent.role, &agent.worktree, info.worktrees) {
         (Role::Peer, ..) => String::new(),
-        (Role::Lead, _, true) => "Workers edit in their own git worktrees. After each report run `orca-worktree merge SLUG`, which also commits their work.".into(),
-        (Role::Lead, _, false) => "Workers share your checkout: give them separate files, and do the committing yourself. `orca spawn --worktree SLUG` isolates one.".into(),
-        (Role::Worker, Some(slug), _) => format!("You have your own git worktree, {slug}. Edit only there, and run servers on $ORCA_PORT. You need not commit: your lead's merge does."),
+        (Role::Lead, _, true) => "Workers edit in their own git worktrees, and each result is a commit. After a report read `orca diff ID`, then run `orca land ID` or `orca task reject ID 'WHY'`. Give `--land` with a task that need not wait for you.".into(),
+        (Role::Lead, _, false) => "Workers share your checkout: give them separate files, and do the committing yourself. `orca spawn --worktree SLUG` isolates one; read its result with `orca diff ID`, then run `orca land ID`.".into(),
+        (Role::Worker, Some(slug), _) => format!("You have your own git worktree, {slug}. Edit only there, and run servers on $ORCA_PORT. You need not commit: `orca done` does. Each task starts on fresh files, so read them again."),
         (Role::Worker, None, _) => "You share this checkout with others. Edit only your task's files, and leave committing, stashing and branches to your lead.".into(),
     };
     let workflow = info

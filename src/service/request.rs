@@ -1,7 +1,7 @@
 //! All that can be asked of a team. A request names kinds, profiles, hosts, agents and slugs; from an agent
 //! never a command line, a pane or a key. Each says what it is answered with.
 
-use crate::model::{Address, Error, ErrorKind, Id, MessageId, NewWorker, Span, TaskId};
+use crate::model::{Address, Error, ErrorKind, Id, MessageId, NewWorker, Span, TaskId, Terms};
 use crate::worktree::Op;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -28,6 +28,8 @@ pub enum Query {
     Tasks,
     /// [`TaskRow`](super::tasks::TaskRow).
     Task { id: TaskId },
+    /// Why a running task is getting nowhere, if it is.
+    Stall { id: TaskId },
     /// [`Claims`](super::mail::room::Claims), of everyone in the asker's room.
     Claims,
 }
@@ -37,6 +39,16 @@ pub struct Question {
     pub options: Vec<String>,
     pub default: Option<String>,
     pub deadline: Option<Span>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NewTask {
+    pub text: String,
+    pub to: Option<String>,
+    pub after: Vec<TaskId>,
+    pub gate: bool,
+    #[serde(default)]
+    pub terms: Terms,
 }
 
 /// One transaction. If no courier runs, it can wait on disk for the next.
@@ -55,12 +67,11 @@ pub enum Edit {
         to: MessageId,
         body: String,
     },
-    /// These three: [`TaskRow`](super::tasks::TaskRow).
-    AddTask {
-        text: String,
-        to: Option<String>,
-        after: Vec<TaskId>,
-        gate: bool,
+    /// These four: [`TaskRow`](super::tasks::TaskRow).
+    AddTask(NewTask),
+    Reject {
+        id: TaskId,
+        words: String,
     },
     Cancel {
         id: TaskId,
@@ -73,8 +84,13 @@ pub enum Edit {
     Done {
         report: String,
         failed: bool,
+        subject: Option<String>,
     },
-    /// The asker has read this task's report in `orca run`.
+    /// A list of [`TaskRow`](super::tasks::TaskRow). It only queues them.
+    Land {
+        ids: Vec<TaskId>,
+    },
+    /// The asker has read how this task ended or landed, as a command's output.
     CollectReport {
         id: TaskId,
     },
@@ -115,6 +131,7 @@ pub struct Spawn {
     pub worker: NewWorker,
     pub after: Vec<TaskId>,
     pub handoff: bool,
+    pub terms: Terms,
 }
 
 /// It runs tmux, git or ssh, and may take long.
@@ -138,6 +155,10 @@ pub enum Job {
     Tail {
         name: String,
         turns: usize,
+    },
+    /// A text.
+    Diff {
+        id: TaskId,
     },
     /// [`Outcome`](crate::worktree::Outcome).
     Worktree(Op),

@@ -123,12 +123,15 @@ pub fn remove(name: &str, force: bool) -> Result<()> {
     if !force {
         let anyway = format!("to delete it all the same, run `orca rm {name} --force`");
         let store = Team::open(home.clone()).with_context(|| anyway.clone())?.store;
-        let mut is_unfinished = !store.live_tasks()?.is_empty();
+        let mut is_unfinished = !store.live_tasks()?.is_empty() || !store.unlanded_tasks()?.is_empty();
         for party in store.agents()?.into_iter().map(|agent| Party::Agent(agent.name)).chain([Party::Person]) {
             is_unfinished |=
                 store.has_waking(party.clone())? || !store.ids(party, Status::Held, Pick::Oldest(1))?.is_empty();
         }
-        ensure!(!is_unfinished, Error::refused(format!("team {name} has open tasks or undelivered mail"), anyway));
+        ensure!(
+            !is_unfinished,
+            Error::refused(format!("team {name} has open tasks, unlanded results or undelivered mail"), anyway)
+        );
     }
     keeper::stop(&home)?;
     panes::list(&home)?.iter().try_for_each(|(agent, pane)| panes::release(&home, agent, pane))?;

@@ -5,34 +5,20 @@ use super::View;
 use crate::sys;
 use regex::Regex;
 
-const ORCA: &str = "send ask reply inbox show task done close keep who agents tail idle claim unclaim note log";
+const ORCA: &str =
+    "send ask reply inbox show task done diff land spawn run close keep who agents tail idle claim unclaim note log";
 
 /// The bridge acts on any pane, so it is allowed only towards the team, where it is mail.
 fn targets(view: &View) -> impl Iterator<Item = String> {
     view.db.agents().unwrap_or_default().into_iter().map(|agent| view.home.label(&agent.name))
 }
 
-/// Which of the person's commands a worktree operation would run in the agent's own process.
-#[derive(Clone, Copy)]
-pub struct Scripts {
-    pub setup: bool,
-    pub teardown: bool,
-}
-
-/// Allow rules. A final ` *` stands for any arguments. Whatever can run one of the person's
-/// commands is left to the agent's own permissions.
-pub fn commands(view: &View, has_peer: bool, scripts: Scripts) -> Vec<String> {
+/// Allow rules. A final ` *` stands for any arguments.
+pub fn commands(view: &View, has_peer: bool) -> Vec<String> {
     let mut allowed: Vec<String> = ORCA.split(' ').map(|command| format!("orca {command} *")).collect();
-    allowed.extend(["orca skills get *", "orca standing off", "tmux-bridge resolve *"].map(String::from));
-    if scripts.setup || scripts.teardown {
-        let mut verbs = vec!["list", "merge", "sync", "restore"];
-        verbs.extend((!scripts.setup).then_some("create"));
-        verbs.extend(["remove", "clean"].into_iter().filter(|_| !scripts.teardown));
-        allowed.extend(verbs.iter().flat_map(|verb| [' ', '-'].map(|gap| format!("orca{gap}worktree {verb} *"))));
-    } else {
-        allowed.extend(["orca worktree *", "orca-worktree *"].map(String::from));
-    }
-    allowed.extend(["orca spawn *", "orca run *"].into_iter().filter(|_| !scripts.setup).map(String::from));
+    let others =
+        ["orca skills get *", "orca standing off", "tmux-bridge resolve *", "orca worktree *", "orca-worktree *"];
+    allowed.extend(others.map(String::from));
     let variables = ["$ORCA_PEER", "\"$ORCA_PEER\""].map(String::from).into_iter().filter(|_| has_peer);
     for target in variables.chain(targets(view).take(16)) {
         allowed.extend(["read", "message", "msg", "send"].map(|command| format!("tmux-bridge {command} {target} *")));
@@ -45,7 +31,9 @@ pub fn commands(view: &View, has_peer: bool, scripts: Scripts) -> Vec<String> {
 pub fn starts_changes(line: &str) -> bool {
     let line = line.replace("orca-worktree", "orca worktree").replace(['\'', '"', '\\'], "");
     line.split_whitespace().collect::<Vec<_>>().windows(3).any(|words| {
-        words[0].ends_with("orca") && ["spawn", "run", "task", "worktree"].contains(&words[1]) && words[2] != "list"
+        words[0].ends_with("orca")
+            && ["spawn", "run", "task", "land", "worktree"].contains(&words[1])
+            && words[2] != "list"
     })
 }
 

@@ -1,13 +1,13 @@
-//! What an agent may do to which worktree, and what its task has changed in one.
+//! What an agent may do to which worktree.
 
 use super::crew::trees;
 use super::home::Home;
 use super::{Team, View, tasks};
 use crate::core::permission::{Owner, TreeAction, check_tree};
-use crate::git::{self, Checkout};
-use crate::model::{Actor, Agent, AgentName, Error, Party, Role, TaskState};
-use crate::sys::{files, folders};
-use crate::worktree::{Op, Outcome, Tree, check_slug, survey};
+use crate::git;
+use crate::model::{Actor, Agent, AgentName, Error, Party, Role, Work};
+use crate::sys::files;
+use crate::worktree::{Op, Outcome, Repo, Tree, Wanted, check_slug};
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -67,9 +67,7 @@ fn owner(view: &View, asker: &Agent, slug: &str, tree: Option<&Tree>) -> Result<
         return Ok(Owner::Itself);
     }
     if holders.is_empty() {
-        let others = Home::all()
-            .into_iter()
-            .filter(|home| home.name != view.home.name && folders::is_same(&home.info.root, &view.home.info.root));
+        let others = Home::of_repository(&view.home.info.root).into_iter().filter(|home| home.name != view.home.name);
         let holds = |team: Team| self::holders(&team.view(), slug, tree).map_or(true, |holders| !holders.is_empty());
         return Ok(if others.filter_map(|home| Team::open(home).ok()).any(holds) {
             Owner::OtherTeam
@@ -95,18 +93,31 @@ fn check(view: &View, actor: &Actor, action: TreeAction, slug: &str, tree: Optio
     Ok(check_tree(asker.role, action, owner(view, &asker, slug, tree)?, slug)?)
 }
 
-/// git's part of an operation on the team's repository.
+/// Refuses to let `actor` land a result that is not for it to land. The tree may be gone.
+pub(super) fn check_landing(view: &View, actor: &Actor, work: &Work) -> Result<()> {
+    let Some(name) = actor.agent() else { return Ok(()) };
+    let stand_in = Tree::stand_in(work);
+    let asker = view.db.agent(name)?;
+    Ok(check_tree(asker.role, TreeAction::Land, owner(view, &asker, &work.slug, Some(&stand_in))?, &work.slug)?)
+}
+
+/// Makes a worktree that is `actor`'s to remove.
+pub(super) fn create(team: &Team, actor: &Actor, repo: &Repo, wanted: &Wanted) -> Result<Tree> {
+    let tree = repo.create(wanted)?;
+    note_maker(&team.home, actor.into(), &tree.slug, &tree.id).map(|()| tree)
+}
+
+/// An agent's operation on the team's repository.
 pub fn run_in_team(team: &Team, actor: &Actor, op: &Op) -> Result<Outcome> {
-    op.slug().into_iter().try_for_each(check_slug)?;
-    let (view, repo) = (team.view(), trees::repo(&team.home)?);
-    let run = |op: &Op| trees::run(&team.home.info.checkout, actor, op);
-    let (slug, action) = match op {
-        Op::Exchange { .. } | Op::Release { .. } => {
+    op.slugs().iter().try_for_each(|slug| check_slug(slug))?;
+    let (view, repo) = (team.view(), trees::open_for(&team.home.info.checkout, actor, op)?);
+    let action = match op {
+        Op::Exchange { .. } | Op::Release { .. } | Op::Reset { .. } => {
             bail!(Error::forbidden("that is for the lead's machine to ask", "run `orca done REPORT`"))
         }
         Op::Purge { .. } => bail!(Error::only_the_person("delete what is saved")),
-        Op::List { .. } => return run(op),
-        Op::Create { slug, from, .. } => {
+        Op::List { .. } => return repo.run(op),
+        Op::Create { slug, from } => {
             // In the main checkout it could then land any commit, as the work of a worker of its own.
             let asker = actor.agent().map(|name| view.db.agent(name)).transpose()?;
             if from.is_some() && asker.is_some_and(|asker| asker.role != Role::Lead && asker.worktree.is_none()) {
@@ -115,45 +126,27 @@ pub fn run_in_team(team: &Team, actor: &Actor, op: &Op) -> Result<Outcome> {
                     "leave out --from"
                 ));
             }
-            let made = run(&Op::Create { slug: slug.clone(), from: from.clone(), successor_of: None })?;
-            if let Outcome::Site { site, .. } = &made {
-                note_maker(&team.home, actor.into(), slug, &site.id)?;
-            }
-            return Ok(made);
+            let tree = create(team, actor, &repo, &Wanted { slug, from: from.as_deref(), ..Wanted::default() })?;
+            return Ok(Outcome::Site { site: repo.site(&tree), remarks: vec![] });
         }
         Op::Clean => {
-            let remove = |tree: Tree| match run_in_team(team, actor, &Op::Remove { slug: tree.slug, force: false }) {
-                Ok(Outcome::Said(words)) => words,
-                Ok(_) => String::new(),
-                Err(error) => format!("{error:#}"),
-            };
-            // Newest first, since a tree may have come from an older one.
-            return Ok(Outcome::Said(repo.trees().into_iter().rev().map(remove).collect::<Vec<_>>().join("\n")));
+            return Ok(Outcome::Said(
+                repo.clean(|tree| check(&view, actor, TreeAction::Remove, &tree.slug, Some(tree))),
+            ));
         }
-        Op::Restore { slug, .. } => return check(&view, actor, TreeAction::Remove, slug, None).and_then(|()| run(op)),
-        Op::Merge { slug, into: None, .. } => (slug, TreeAction::Land),
-        Op::Merge { slug, .. } => (slug, TreeAction::Redirect),
-        Op::Sync { slug } | Op::Setup { slug } | Op::SetupEnded { slug, .. } => (slug, TreeAction::WorkIn),
-        Op::Remove { slug, .. } | Op::CheckRemovable { slug, .. } => (slug, TreeAction::Remove),
+        Op::Restore { slug, .. } => {
+            return check(&view, actor, TreeAction::Remove, slug, None).and_then(|()| repo.run(op));
+        }
+        Op::Merge { into: None, .. } => TreeAction::Land,
+        Op::Merge { .. } => TreeAction::Redirect,
+        Op::Sync { .. } | Op::Setup { .. } => TreeAction::WorkIn,
+        Op::Remove { .. } => TreeAction::Remove,
     };
-    if let Some(tree) = repo.find(slug) {
-        check(&view, actor, action, slug, Some(&tree))?;
+    for slug in op.slugs() {
+        match repo.find(slug) {
+            None if action != TreeAction::Redirect => {}
+            tree => check(&view, actor, action, slug, tree.as_ref())?,
+        }
     }
-    run(op)
-}
-
-/// What the task in an agent's hand has changed. Empty outside a repository.
-pub(super) fn evidence(view: &View, actor: &Actor) -> String {
-    let gather = |name: &AgentName| {
-        let Some(TaskState::Running { since, .. }) = tasks::in_hand(view, name)?.map(|task| task.state) else {
-            return Ok(String::new());
-        };
-        let agent = view.db.agent(name)?;
-        match agent.worktree {
-            Some(slug) => trees::repo(view.home)?.evidence(&slug),
-            None if Checkout::of(&agent.checkout).is_git => survey::shared_evidence(&agent.checkout, since.0),
-            None => Ok(String::new()),
-        }
-    };
-    actor.agent().map_or(Ok(String::new()), gather).unwrap_or_else(|error| format!("none could be gathered ({error})"))
+    trees::carry_out(&repo, actor, Some(&team.home), op)
 }

@@ -273,7 +273,18 @@ impl Migration<'_> {
             let (state, giver) = (self.state_of(&old), party(&old.giver));
             let OldTask { title, after, handoff, synced: skips_sync, attempt, evidence, .. } = old;
             self.new.put_task(
-                &Task { id, title, giver, assignee, after, gate, handoff, skips_sync, attempt, state, evidence },
+                &Task {
+                    id,
+                    title,
+                    after,
+                    gate,
+                    handoff,
+                    skips_sync,
+                    attempt,
+                    state,
+                    evidence,
+                    ..Task::new(giver, assignee)
+                },
                 &text,
             )?;
             self.new.set_report(id, report.as_deref())?;

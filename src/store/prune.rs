@@ -1,12 +1,13 @@
 //! Forgetting what is old and finished.
 
 use super::Tx;
+use super::tasks::UNLANDED;
 use crate::model::Timestamp;
 use anyhow::Result;
 
 impl Tx<'_> {
     /// Forgets finished mail, tasks and events from before `cutoff`. The newest message stays, and every task
-    /// after it, so that no id is used twice.
+    /// after it, so that no id is used twice. So does a task whose result has not landed.
     pub fn prune(&self, cutoff: Timestamp) -> Result<()> {
         let older = |table: &str| {
             format!(
@@ -15,7 +16,9 @@ impl Tx<'_> {
         };
         // A live task needs its mail and the reports of the tasks that it comes after.
         let first_live = "(SELECT min(id) FROM tasks WHERE ended_at IS NULL)";
-        let tasks = format!("ended_at < ? AND id < (SELECT max(id) FROM messages) AND {first_live} IS NULL");
+        let tasks = format!(
+            "ended_at < ? AND id < (SELECT max(id) FROM messages) AND {first_live} IS NULL AND ({UNLANDED}) IS NOT TRUE"
+        );
         let finished = "NOT open AND state NOT IN ('held', 'queued', 'offered')";
         let messages = format!("{} AND {finished} AND id < ifnull({first_live}, id + 1)", older("messages"));
         for (table, which) in [("tasks", tasks), ("messages", messages), ("events", older("events"))] {

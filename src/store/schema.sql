@@ -56,6 +56,10 @@ CREATE TABLE tasks (
 );
 CREATE INDEX live_tasks ON tasks (id) WHERE ended_at IS NULL;
 CREATE INDEX by_worker ON tasks (worker, state);
+CREATE INDEX by_tree ON tasks (detail ->> '$.work.slug');
+CREATE INDEX to_land ON tasks (detail ->> '$.landing.at') WHERE detail ->> '$.landing.at' IS NOT NULL;
+CREATE INDEX unlanded ON tasks (id)
+  WHERE state = 'done' AND detail ->> '$.work.commit' != detail ->> '$.work.start' AND detail ->> '$.work.landed' IS NULL;
 
 -- In the order in which they reached their room, which for one that awaited approval is not that of its id.
 CREATE TABLE posts (id INTEGER PRIMARY KEY AUTOINCREMENT, room TEXT NOT NULL, message INTEGER NOT NULL);

@@ -6,6 +6,9 @@ use crate::model::{AgentName, Error, Task, TaskId, TaskState, Timestamp};
 use anyhow::Result;
 use rusqlite::Params;
 
+pub(super) const UNLANDED: &str =
+    "state = 'done' AND detail ->> '$.work.commit' != detail ->> '$.work.start' AND detail ->> '$.work.landed' IS NULL";
+
 fn ended_at(task: &Task) -> Option<Timestamp> {
     if let TaskState::Ended { at, .. } = task.state { Some(at) } else { None }
 }
@@ -37,7 +40,22 @@ impl Store {
     }
 
     pub fn running_task(&self, worker: &AgentName) -> Result<Option<Task>> {
-        Ok(self.tasks("WHERE worker = ? AND state = 'running'", [worker])?.pop())
+        Ok(self.tasks("WHERE worker = ? AND state = 'running'", [worker])?.into_iter().find(Task::is_running))
+    }
+
+    /// Those that have been asked to land, and have not.
+    pub fn tasks_to_land(&self) -> Result<Vec<Task>> {
+        self.tasks("WHERE detail ->> '$.landing.at' IS NOT NULL ORDER BY detail ->> '$.landing.at', id", [])
+    }
+
+    /// Those whose work was done in a worktree of this name, oldest first.
+    pub fn tasks_in_tree(&self, slug: &str) -> Result<Vec<Task>> {
+        self.tasks("WHERE detail ->> '$.work.slug' = ? ORDER BY id", [slug])
+    }
+
+    /// Those that are done, with a result that has not landed.
+    pub fn unlanded_tasks(&self) -> Result<Vec<Task>> {
+        self.tasks(&format!("WHERE {UNLANDED} ORDER BY id"), [])
     }
 
     pub fn last_task(&self, worker: &AgentName) -> Result<Option<Task>> {

@@ -31,6 +31,13 @@ pub fn span(ms: Ms) -> String {
     }
 }
 
+/// Seconds, or a number with a unit, up to a year.
+pub fn parse_span(text: &str) -> Option<Duration> {
+    const YEAR: Duration = Duration::from_secs(366 * 24 * 3600);
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|span| *span <= YEAR)
+}
+
 /// A moment in the local time zone.
 pub fn local(ms: Ms, format: &str) -> String {
     let moment = jiff::Timestamp::from_millisecond(ms).unwrap_or_default();

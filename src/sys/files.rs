@@ -17,6 +17,11 @@ pub fn xdg(variable: &str, default: &str) -> PathBuf {
     super::env(variable).map(PathBuf::from).filter(|path| path.is_absolute()).unwrap_or_else(|| home().join(default))
 }
 
+/// Where the teams are.
+pub fn state_dir() -> PathBuf {
+    resolve(Path::new("/"), &xdg("XDG_STATE_HOME", ".local/state").join("orca"))
+}
+
 /// Makes a folder that only this user can enter, and refuses one that somebody else made.
 pub fn private_dir(path: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
@@ -84,6 +89,14 @@ pub fn lock(path: &Path) -> Result<File> {
     let file = lock_file(path)?;
     file.lock()?;
     Ok(file)
+}
+
+/// Waits for the first of these locks that is free, and gives its place in the list. `None` once it is no longer wanted.
+pub fn lock_any(paths: &[PathBuf], is_wanted: &dyn Fn() -> bool) -> Result<Option<(usize, File)>> {
+    let mut files: Vec<File> = paths.iter().map(|path| lock_file(path)).collect::<Result<_>>()?;
+    let take =
+        || Ok(files.iter().position(|file| file.try_lock().is_ok()).map(Some).or((!is_wanted()).then_some(None)));
+    Ok(super::clock::poll(std::time::Duration::MAX, take)?.flatten().map(|at| (at, files.swap_remove(at))))
 }
 
 /// Deletes the files in `folder` whose names start with `prefix` and that are older than `age`.

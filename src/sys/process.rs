@@ -7,7 +7,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 /// The child never inherits stdin, which inside a hook is the agent's payload.
@@ -19,6 +19,18 @@ pub fn run(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Ou
 /// is killed, the child holds `lock`, an empty file, until it has finished.
 pub fn run_holding(command: &mut Command, lock: &File, deadline: Duration) -> Result<Output> {
     collect(command.stdin(lock.try_clone()?).process_group(0), b"", deadline)
+}
+
+/// Like [`run`], and at the deadline all that the child has started ends too. It cannot read the terminal.
+pub fn run_as_group(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Output> {
+    run(command.process_group(0), input, deadline)
+}
+
+/// Ends a child, and the process group that it leads if it has one.
+pub fn kill_group(child: &mut Child) {
+    let leader = nix::unistd::Pid::from_raw(child.id().cast_signed());
+    nix::sys::signal::killpg(leader, nix::sys::signal::Signal::SIGKILL).ok();
+    child.kill().and_then(|()| child.wait()).ok();
 }
 
 /// Starts a child that goes on by itself.
@@ -53,7 +65,7 @@ fn collect(command: &mut Command, input: &[u8], deadline: Duration) -> Result<Ou
         }
     }
     if pipes.iter().any(Option::is_some) {
-        child.kill().and_then(|()| child.wait())?;
+        kill_group(&mut child);
         bail!("{program} did not answer within {} s", deadline.as_secs());
     }
     let [stdout, stderr] = read;

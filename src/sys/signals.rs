@@ -31,6 +31,13 @@ pub fn postpone() -> Postponed {
     Postponed(())
 }
 
+impl Postponed {
+    /// Whether a signal is waiting.
+    pub fn has_come(&self) -> bool {
+        HANDLERS.caught.load(SeqCst) != 0
+    }
+}
+
 impl Drop for Postponed {
     fn drop(&mut self) {
         let Ok(mut guards) = HANDLERS.guards.lock() else { return };

@@ -28,6 +28,13 @@ pub fn clip(text: &str, max: usize) -> String {
     format!("{}…", &text[..text.floor_char_boundary(max.saturating_sub('…'.len_utf8()))])
 }
 
+/// The last whole lines that fit in `max` bytes, without terminal colours, and printable.
+pub fn ending(text: &str, max: usize) -> String {
+    let plain = printable(&strip_ansi_escapes::strip_str(text.trim_end().replace('\t', "    ")));
+    let end = &plain[plain.ceil_char_boundary(plain.len().saturating_sub(max))..];
+    end.split_once('\n').filter(|_| end.len() < plain.len()).map_or(end, |(_, whole_lines)| whole_lines).into()
+}
+
 /// The first `max` items, and how many more there are.
 pub fn some<T: AsRef<str>>(items: &[T], max: usize) -> String {
     let shown: Vec<String> = items.iter().take(max).map(|item| line(item.as_ref(), 200)).collect();
@@ -76,5 +83,6 @@ mod tests {
     fn escapes_cannot_reach_a_terminal() {
         assert_eq!(printable("a\x1b[2J\u{9b}\r\n\tb\r"), "a␛[2J\u{fffd}\n\tb␍");
         assert_eq!(line("你好\n 世界 again", 13), "你好 世…");
+        assert_eq!(ending("first line\n\x1b[31msecond\x1b[0m\nthird\n\n", 15), "second\nthird");
     }
 }

@@ -2,7 +2,9 @@
 
 use super::journal::Lock;
 use super::{Repo, Tree, own_branch, short};
-use anyhow::{Result, bail};
+use crate::model::Work;
+use crate::sys::text;
+use anyhow::{Context, Result, bail};
 
 /// A branch and its commit.
 pub(super) struct Base {
@@ -30,6 +32,20 @@ impl Repo {
         };
         let borrowed = tree.synced_to.as_ref().unwrap_or(&tree.start);
         Ok(self.git.is_ancestor(borrowed, &current.tip).unwrap_or(false).then_some(current))
+    }
+
+    /// The name that a result's branch has now.
+    pub fn branch_of(&self, work: &Work) -> Result<String> {
+        self.required_base(&Tree::stand_in(work)).map(|base| base.branch)
+    }
+
+    /// Makes `name` the base of the worktree, if that still exists, and gives it as a full ref.
+    pub fn redirect(&self, slug: &str, name: &str) -> Result<String> {
+        let base = self.branch_named(&format!("refs/heads/{}", short(name)))?;
+        let base = base.with_context(|| format!("`{}` is not a branch; run `git branch`", text::line(name, 100)))?;
+        let _lock = self.lock()?;
+        self.find(slug).into_iter().try_for_each(|tree| Tree { base: base.branch.clone(), ..tree }.write_record())?;
+        Ok(base.branch)
     }
 
     pub(super) fn required_base(&self, tree: &Tree) -> Result<Base> {

@@ -1,9 +1,10 @@
 //! Uncommitted work: finding it, and making a commit of it without touching the real index.
 
 use super::by_products::is_litter;
-use super::{Tree, names, submodules};
-use crate::git::Git;
-use crate::git::listing::{IndexEntry, OnDisk, StatusEntry};
+use super::{Tree, name_of, names, submodules};
+use crate::git::listing::{Difference, IndexEntry, OnDisk, StatusEntry};
+use crate::git::{Commit, Git};
+use crate::sys::text;
 use anyhow::{Result, bail, ensure};
 use std::cell::LazyCell;
 use std::os::unix::ffi::OsStrExt;
@@ -80,13 +81,6 @@ pub fn has_markers(git: &Git, tree: &str, sides: &[&str], file: &Path) -> bool {
     markers(tree).iter().any(|marker| !own.contains(marker))
 }
 
-/// For commits that are orca's own and never reach a branch.
-pub fn anonymous(git: Git) -> Git {
-    ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"]
-        .into_iter()
-        .fold(git, |git, name| git.with(name, "orca"))
-}
-
 impl Tree {
     pub(super) fn changes(&self) -> Result<Changes> {
         self.sort_changes(false)
@@ -142,13 +136,13 @@ impl Tree {
         Ok(paths)
     }
 
-    /// A commit of all the work in the tree, on no branch yet. It is HEAD if nothing is uncommitted.
-    pub(super) fn work(&self) -> Result<String> {
+    /// The commit that would hold all that is uncommitted, without a message. `None` if nothing is.
+    pub(super) fn uncommitted(&self, head: &str) -> Result<Option<Commit>> {
         let (git, slug) = (self.git(), &self.slug);
         let busy = ["rebase-merge", "rebase-apply"].iter().any(|mark| self.admin.join(mark).exists())
             || git.commit_id("CHERRY_PICK_HEAD")?.or(git.commit_id("REVERT_HEAD")?).is_some();
         ensure!(!busy, "{slug} is in the middle of a rebase or cherry-pick; finish it in {}", self.path.display());
-        let (changes, merging, head) = (self.changes()?, git.commit_id("MERGE_HEAD")?, self.head()?);
+        let (changes, merging) = (self.changes()?, git.commit_id("MERGE_HEAD")?);
         if let Some(inner) = self.inner_work(&changes, false)? {
             bail!(
                 "{} in {slug} is another repository with work that a merge would leave out; commit it there, or delete its .git",
@@ -156,21 +150,39 @@ impl Tree {
             );
         }
         if changes.all.is_empty() && merging.is_none() {
-            return Ok(head);
+            return Ok(None);
         }
         // `git add` takes a file off the list of unmerged ones, resolved or not.
-        let mut unresolved = match merging.as_ref().map(|other| git.merge_tree(&head, other)).transpose()? {
+        let mut unresolved = match merging.as_ref().map(|other| git.merge_tree(head, other)).transpose()? {
             Some(Err(conflict)) => conflict.files(),
             _ => self.unmerged()?,
         };
-        let parents: Vec<&str> = [Some(&head), merging.as_ref()].into_iter().flatten().map(String::as_str).collect();
+        let parents: Vec<&str> = [Some(head), merging.as_deref()].into_iter().flatten().collect();
         let files = self.snapshot(&git, &changes.unstaged)?;
         unresolved.retain(|file| has_markers(&git, &files, &parents, file));
         ensure!(
             unresolved.is_empty(),
-            "{slug} still has conflict markers in {}; resolve them, then merge again",
+            "{slug} still has conflict markers in {}; resolve them, then try again",
             names(&unresolved)
         );
-        git.commit_tree(&files, &parents, &format!("Commit the work in {slug}"))
+        Ok(Some(Commit { tree: files, parents: parents.into_iter().map(String::from).collect(), ..Commit::default() }))
+    }
+
+    /// A subject for a commit that nobody has described, such as `fix-parser: add lexer.rs, change main.rs`.
+    pub(super) fn describe(&self, git: &Git, commit: &Commit) -> Result<String> {
+        const NAMED: usize = 3;
+        let said = |change: &Difference| {
+            let verb = if change.before.is_none() {
+                "add"
+            } else if change.after.is_none() {
+                "delete"
+            } else {
+                "change"
+            };
+            format!("{verb} {}", name_of(&change.path))
+        };
+        let changes: Vec<String> = git.differences(&commit.parents[0], &commit.tree)?.iter().map(said).collect();
+        let what = if commit.parents.len() > 1 { "merge its base".into() } else { text::some(&changes, NAMED) };
+        Ok(format!("{}: {what}", self.slug))
     }
 }

@@ -40,7 +40,7 @@ impl ScratchObjects {
     }
 
     pub(super) fn git(&self, git: Git) -> Git {
-        super::changes::anonymous(git.with("GIT_OBJECT_DIRECTORY", self.0.path()))
+        git.with("GIT_OBJECT_DIRECTORY", self.0.path()).anonymous()
     }
 }
 

@@ -5,6 +5,7 @@ use super::journal::{Lock, Plan};
 use super::tree::Stage;
 use super::{Repo, Tree, check_slug, own_branch, ports, scripts};
 use crate::git::listing::OnDisk;
+use crate::git::settings::Settings;
 use crate::sys::{files, folders, text};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -36,11 +37,18 @@ pub(super) struct Opening {
 }
 
 impl Repo {
-    /// Where a set-up command is configured, the tree awaits [`Repo::open_tree`].
+    /// A mirror gets no set-up, since its worker is elsewhere.
     pub fn create(&self, wanted: &Wanted) -> Result<Tree> {
-        let has_setup = wanted.host.is_none() && self.git.config(scripts::SETUP)?.is_some();
-        let stage = if has_setup { Stage::AwaitsSetup } else { Stage::Ready };
-        self.build(Tree { stage, ..self.describe(wanted)? }, |_| Ok(()))
+        let (settings, tree) = (self.settings()?, self.describe(wanted)?);
+        self.build_and_set_up(&settings, tree)
+    }
+
+    pub(super) fn build_and_set_up(&self, settings: &Settings, tree: Tree) -> Result<Tree> {
+        if tree.host.is_some() || settings.setup.is_none() {
+            return self.build(tree, |_| Ok(()));
+        }
+        let _in_progress = scripts::announce_setup(&self.common);
+        self.set_up_new(settings, &self.build(Tree { stage: Stage::AwaitsSetup, ..tree }, |_| Ok(()))?)
     }
 
     /// The record of a tree that is yet to be made.
@@ -148,27 +156,15 @@ impl Repo {
         self.carry_out(&lock, Plan::Place(Placing { slug, start, draft: draft.name.clone(), admin: admin_name }))
     }
 
-    /// The tree with this slug and id, if it awaits its set-up.
-    pub(super) fn awaiting_setup(&self, slug: &str, id: &str) -> Option<Tree> {
-        self.find_any(slug).ok().filter(|tree| tree.stage == Stage::AwaitsSetup && tree.id == id)
-    }
-
     /// Hands over a tree that awaited its set-up. All that is in it by now is not work.
-    pub fn open_tree(&self, tree: &Tree) -> Result<Tree> {
-        if tree.stage == Stage::AwaitsSetup {
-            let lock = self.lock()?;
-            let tree = self.awaiting_setup(&tree.slug, &tree.id).context("another command has removed it")?;
-            tree.note_after_setup(true)?;
-            Tree { stage: Stage::Ready, ..tree.clone() }.write_record()?;
-            self.carry_out(&lock, Plan::Open(Opening { slug: tree.slug }))?;
-        }
+    pub(super) fn open_tree(&self, tree: &Tree) -> Result<Tree> {
+        let lock = self.lock()?;
+        let tree =
+            self.find_any(&tree.slug).ok().filter(|now| now.id == tree.id).context("another command has removed it")?;
+        tree.note_after_setup(true)?;
+        Tree { stage: Stage::Ready, ..tree.clone() }.write_record()?;
+        self.carry_out(&lock, Plan::Open(Opening { slug: tree.slug.clone() }))?;
         self.tree(&tree.slug)
-    }
-
-    /// Like [`Repo::create`], for a caller that cannot run the set-up. It stays for `orca-worktree setup`.
-    pub fn create_without_setup(&self, wanted: &Wanted) -> Result<Tree> {
-        let _in_progress = scripts::announce_setup(&self.common);
-        self.open_tree(&self.create(wanted)?)
     }
 
     fn discard_if_abandoned(&self, lock: &Lock, slug: &str) -> Result<()> {

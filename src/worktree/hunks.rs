@@ -101,7 +101,6 @@ fn replaced_lines(line: &[u8]) -> Option<Range<usize>> {
 mod tests {
     use super::*;
     use crate::git::Git;
-    use crate::worktree::changes::anonymous;
 
     /// Up to three lines replaced, added or dropped, from so few choices that two edits often agree.
     fn edited(rng: &mut fastrand::Rng, original: &[String]) -> String {
@@ -117,7 +116,7 @@ mod tests {
     #[test]
     fn the_verdict_is_that_of_a_real_merge() {
         let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(13));
-        let git = anonymous(Git::at(dir.path()));
+        let git = Git::at(dir.path()).anonymous();
         git.run(&["init", "--quiet"]).unwrap();
         let commit = |text: &str, parents: &[&str]| {
             let blob = git.feed(&["hash-object", "-w", "--stdin"], text.as_bytes()).unwrap();

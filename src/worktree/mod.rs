@@ -8,6 +8,7 @@
 mod base;
 mod by_products;
 mod changes;
+pub mod checks;
 mod conflicts;
 mod create;
 mod draft;
@@ -16,8 +17,8 @@ mod hunks;
 mod includes;
 mod journal;
 mod kept;
+pub mod landing;
 mod lfs;
-mod merge;
 pub mod op;
 mod ports;
 mod proof;
@@ -25,18 +26,20 @@ pub mod relocate;
 mod remote;
 mod remove;
 mod repair;
+pub mod results;
 mod saved;
 pub mod scripts;
 mod snapshot;
 mod submodules;
 pub mod survey;
+mod sync;
 pub mod trash;
 mod tree;
 mod update;
 
 pub use create::Wanted;
 pub use draft::has_spare;
-pub use op::{Op, Outcome};
+pub use op::{Merged, Op, Outcome};
 pub use saved::SaveRow;
 pub use tree::Tree;
 
@@ -81,6 +84,10 @@ impl Repo {
         Ok(repo)
     }
 
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub fn storage(&self) -> &Storage {
         &self.storage
     }
@@ -123,11 +130,11 @@ fn own_branch(slug: &str) -> String {
     format!("refs/heads/orca-{slug}")
 }
 
-fn short(reference: &str) -> &str {
+pub fn short(reference: &str) -> &str {
     reference.strip_prefix("refs/heads/").unwrap_or(reference)
 }
 
-fn names(paths: &[PathBuf]) -> String {
+pub fn names(paths: &[PathBuf]) -> String {
     text::some(&paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(), 10)
 }
 

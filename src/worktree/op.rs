@@ -1,9 +1,10 @@
 //! What can be asked of a repository's worktrees: by the person directly, or by an agent through the courier.
 
-use super::scripts::{self, Site};
+use super::scripts::Site;
 use super::survey::Row;
 use super::{Repo, SaveRow, Wanted};
-use anyhow::{Context, Result};
+use crate::model::TaskId;
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize, clap::Subcommand)]
@@ -15,9 +16,6 @@ pub enum Op {
         /// Where it starts [default: the main checkout's HEAD]
         #[arg(long, value_name = "REF")]
         from: Option<String>,
-        /// See [`Wanted::successor_of`].
-        #[arg(skip)]
-        successor_of: Option<String>,
     },
     /// Show each worktree's state, who works there and what it conflicts with, and what is saved
     List {
@@ -25,15 +23,19 @@ pub enum Op {
         #[arg(long)]
         saved: bool,
     },
-    /// Commit what is uncommitted there, and merge it into the branch it came from
+    /// Check the work in worktrees, and land it on the branch that each came from. Of one that has had tasks, only done results
     Merge {
-        slug: String,
-        /// As one commit
+        #[arg(value_name = "SLUG", required = true)]
+        slugs: Vec<String>,
+        /// Each as one commit
         #[arg(long)]
         squash: bool,
         /// Into this branch instead, now and from now on
         #[arg(long, value_name = "BRANCH")]
         into: Option<String>,
+        /// The message for what is uncommitted [default: the slug and the files]
+        #[arg(short, long, value_name = "TEXT")]
+        message: Option<String>,
     },
     /// Merge its base into a worktree, leaving any conflicts marked for its worker to resolve
     Sync { slug: String },
@@ -69,19 +71,15 @@ pub enum Op {
     /// On a host: remove a worktree whose work has reached the lead's machine
     #[command(hide = true)]
     Release { slug: String },
-    /// The set-up command has ended in the tree with this id.
-    #[command(skip)]
-    SetupEnded { slug: String, id: String, succeeded: bool },
-    /// Fails as `Remove` would, and otherwise answers with the site, for the teardown command.
-    #[command(skip)]
-    CheckRemovable { slug: String, force: bool },
+    /// On a host: make a worktree what was pushed for it, for a task
+    #[command(hide = true)]
+    Reset { slug: String, start: String },
 }
 
 impl Op {
-    pub fn slug(&self) -> Option<&str> {
+    pub fn slugs(&self) -> &[String] {
         match self {
             Self::Create { slug, .. }
-            | Self::Merge { slug, .. }
             | Self::Sync { slug }
             | Self::Setup { slug }
             | Self::Remove { slug, .. }
@@ -89,74 +87,60 @@ impl Op {
             | Self::Purge { slug, .. }
             | Self::Exchange { slug }
             | Self::Release { slug }
-            | Self::SetupEnded { slug, .. }
-            | Self::CheckRemovable { slug, .. } => Some(slug),
-            Self::List { .. } | Self::Clean => None,
+            | Self::Reset { slug, .. } => std::slice::from_ref(slug),
+            Self::Merge { slugs, .. } => slugs,
+            Self::List { .. } | Self::Clean => &[],
         }
     }
+}
+
+/// What came of asking that one worktree be merged.
+#[derive(Serialize, Deserialize)]
+pub struct Merged {
+    pub slug: String,
+    pub landed: bool,
+    pub outcome: String,
+    /// The tasks that it speaks of.
+    pub tasks: Vec<TaskId>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Outcome {
     Site { site: Site, remarks: Vec<String> },
     Listed { trees: Vec<Row>, saves: Vec<SaveRow> },
+    Merged(Vec<Merged>),
     Said(String),
 }
 
 impl Repo {
-    /// git's part of an operation. [`scripts::perform`] adds the person's commands to it.
+    /// Any operation but a merge, which needs to know of tasks.
     pub fn run(&self, op: &Op) -> Result<Outcome> {
         let site = |tree| Outcome::Site { site: self.site(&tree), remarks: vec![] };
         Ok(match op {
-            Op::Create { slug, from, successor_of } => site(self.create(&Wanted {
-                slug,
-                from: from.as_deref(),
-                host: None,
-                successor_of: successor_of.as_deref(),
-            })?),
+            Op::Create { slug, from } => {
+                site(self.create(&Wanted { slug, from: from.as_deref(), ..Wanted::default() })?)
+            }
             Op::List { saved } => {
                 Outcome::Listed { trees: if *saved { vec![] } else { self.survey()? }, saves: self.list_saves()? }
             }
-            Op::Merge { slug, squash, into } => Outcome::Said(self.merge(slug, *squash, into.as_deref())?),
+            Op::Merge { .. } => bail!("a merge goes through the service"),
             Op::Sync { slug } => Outcome::Said(self.sync(slug)?),
-            Op::Setup { slug } => {
-                let tree = self.tree(slug)?;
-                // What they wrote meanwhile would be taken for the set-up's.
-                self.ensure_unused(slug)?;
-                tree.note_before_setup().map(|()| site(tree))?
-            }
-            Op::SetupEnded { slug, id, succeeded } => self.setup_ended(slug, id, *succeeded)?,
-            Op::CheckRemovable { slug, force } => site(self.check_removable(slug, *force)?),
+            Op::Setup { slug } => site(self.set_up_again(slug)?),
             Op::Remove { slug, force } => Outcome::Said(self.remove(slug, *force)?),
             Op::Release { slug } => Outcome::Said(self.remove_released(slug)?),
             Op::Restore { slug, save } => {
                 let (tree, left) = self.restore(slug, *save)?;
                 // After a restore the set-up could overwrite what has just come back.
                 let setup = self
-                    .git
-                    .config(scripts::SETUP)?
+                    .settings()?
+                    .setup
                     .map(|_| format!("not set up; if it needs that, run `orca-worktree setup {slug}`"));
                 Outcome::Site { site: self.site(&tree), remarks: left.into_iter().chain(setup).collect() }
             }
             Op::Purge { slug, save } => Outcome::Said(self.purge(slug, *save)?),
-            Op::Clean => Outcome::Said(self.clean()),
+            Op::Clean => Outcome::Said(self.clean(|_| Ok(()))),
             Op::Exchange { slug } => Outcome::Said(self.exchange(slug)?),
+            Op::Reset { slug, start } => Outcome::Said(self.reset_to_incoming(slug, start)?),
         })
-    }
-
-    fn setup_ended(&self, slug: &str, id: &str, succeeded: bool) -> Result<Outcome> {
-        let tree = match self.awaiting_setup(slug, id) {
-            Some(tree) if succeeded => self.open_tree(&tree)?,
-            Some(tree) => {
-                return self.discard(&self.lock()?, &tree).map(|()| Outcome::Said(format!("discarded {slug}")));
-            }
-            None => {
-                let tree =
-                    self.tree(slug).ok().filter(|tree| tree.id == id).context("another command has removed it")?;
-                self.ensure_unused(slug)?;
-                tree.note_after_setup(false).map(|()| tree)?
-            }
-        };
-        Ok(Outcome::Site { site: self.site(&tree), remarks: vec![] })
     }
 }

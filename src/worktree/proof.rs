@@ -1,6 +1,5 @@
 //! Proving that a commit's work is in a branch.
 
-use super::changes::anonymous;
 use crate::git::Git;
 use anyhow::Result;
 
@@ -8,6 +7,8 @@ use anyhow::Result;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Proof {
     Ancestor,
+    /// It is what a task started from, or a result that has landed.
+    Settled,
     /// Merging it would change nothing.
     SameContent,
     /// Each commit has a twin there, as after a rebase.
@@ -32,6 +33,6 @@ pub(super) fn proof(git: &Git, commit: &str, base: &str) -> Result<Option<Proof>
     if has_twins(commit)? {
         return Ok(Some(Proof::SamePatches));
     }
-    let sum = anonymous(git.clone()).commit_tree(&format!("{commit}^{{tree}}"), &[&fork], "sum")?;
+    let sum = git.anonymous().commit_tree(&format!("{commit}^{{tree}}"), &[&fork], "sum")?;
     Ok(has_twins(&sum)?.then_some(Proof::SameSum))
 }

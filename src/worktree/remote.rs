@@ -1,9 +1,10 @@
 //! A worktree whose worker is on another machine. The one here is a mirror, and git moves commits
 //! between the two over ssh.
 
-use super::{Repo, Tree, check_slug, short};
+use super::{Repo, Tree, check_slug, results, short};
 use crate::config::Config;
 use crate::git::drivers;
+use crate::model::CommitId;
 use crate::ssh::Host;
 use crate::sys::text;
 use anyhow::{Context, Result, bail};
@@ -18,41 +19,66 @@ fn outgoing(slug: &str) -> String {
     format!("refs/orca/outgoing/{slug}")
 }
 
+fn cannot_fetch(host: &str) -> String {
+    format!("cannot fetch its work from {host} until ssh works")
+}
+
 fn host_of(tree: &Tree) -> Result<Option<Host>> {
     tree.host.as_ref().map(|name| Config::load()?.host(name)).transpose()
 }
 
 impl Repo {
+    fn push(&self, host: &Host, tree: &Tree) -> Result<()> {
+        let refspec = format!("+{}:{}", tree.head()?, incoming(&tree.slug));
+        let options = ["--quiet", "--no-verify", "--no-follow-tags", &host.git_url(), &refspec];
+        self.git.run(&[&["-c", "protocol.ext.allow=always", "push"], &options[..]].concat()).map(drop)
+    }
+
+    fn fetch(&self, host: &Host, from: &str, to: &str) -> Result<()> {
+        let refspec = format!("+{from}:{to}");
+        let options =
+            ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", &host.git_url(), &refspec];
+        self.git.run(&[&["-c", "protocol.ext.allow=always", "fetch"], &options[..]].concat()).map(drop)
+    }
+
     /// Gives the host this tree's commits. It makes its own tree from them if it has none.
     pub fn send_out(&self, tree: &Tree) -> Result<()> {
         let Some(host) = host_of(tree)? else { return Ok(()) };
-        let refspec = format!("+{}:{}", tree.head()?, incoming(&tree.slug));
-        self.git.run(&[
-            "-c",
-            "protocol.ext.allow=always",
-            "push",
-            "--quiet",
-            "--no-verify",
-            "--no-follow-tags",
-            &host.git_url(),
-            &refspec,
-        ])?;
+        self.push(&host, tree)?;
         host.run(&["worktree", "exchange", &tree.slug], b"").map(drop)
+    }
+
+    /// Makes the host's tree what the mirror is, for a task.
+    pub(super) fn reset_on_host(&self, tree: &Tree, start: &str) -> Result<()> {
+        let Some(host) = host_of(tree)? else { return Ok(()) };
+        self.push(&host, tree)?;
+        host.run(&["worktree", "reset", "--", &tree.slug, start], b"").map(drop)
+    }
+
+    /// The host's side of that.
+    pub(super) fn reset_to_incoming(&self, slug: &str, start: &str) -> Result<String> {
+        drivers::distrust();
+        let commit = self.git.commit_id(&incoming(slug))?.with_context(|| format!("nothing was pushed for {slug}"))?;
+        self.reset(slug, start, &commit)?;
+        self.lock()?.update_ref(&self.git, &["-d", &incoming(slug)]).map(|()| commit)
+    }
+
+    /// Fetches what a worker on `host` has frozen.
+    pub fn fetch_frozen(&self, host: &str, slug: &str, frozen: &CommitId) -> Result<()> {
+        let reference = results::reference(slug, frozen);
+        if self.git.commit_id(&reference)?.is_none() {
+            self.fetch(&Config::load()?.host(host)?, &reference, &reference).with_context(|| cannot_fetch(host))?;
+        }
+        Ok(())
     }
 
     pub(super) fn bring_home(&self, tree: &Tree) -> Result<()> {
         let (Some(host), slug) = (host_of(tree)?, &tree.slug) else { return Ok(()) };
         let fetch = || {
             host.run(&["worktree", "exchange", slug], b"")?;
-            let refspec = format!("+{}:{}", outgoing(slug), incoming(slug));
-            let options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
-            self.git.run(
-                &[&["-c", "protocol.ext.allow=always", "fetch"], &options[..], &[&host.git_url(), &refspec]].concat(),
-            )
+            self.fetch(&host, &outgoing(slug), &incoming(slug))
         };
-        fetch().with_context(|| {
-            format!("cannot fetch its work from {}; try again when ssh works", tree.host.as_deref().unwrap_or_default())
-        })?;
+        fetch().with_context(|| cannot_fetch(tree.host.as_deref().unwrap_or_default()))?;
         self.take_incoming(tree)
     }
 
@@ -85,7 +111,8 @@ impl Repo {
                 .with_context(|| format!("there is no worktree {slug} on this host"))?;
             let base = format!("refs/orca/base/{slug}");
             self.lock()?.update_ref(&self.git, &[&base, &start])?;
-            self.build(Tree { slug: slug.into(), base, start, id: text::token(12), ..Tree::default() }, |_| Ok(()))?;
+            let tree = Tree { slug: slug.into(), base, start, id: text::token(12), ..Tree::default() };
+            self.build_and_set_up(&self.settings()?, tree)?;
         }
         let tree = self.tree(slug)?;
         self.take_incoming(&tree)?;
@@ -93,11 +120,17 @@ impl Repo {
         Ok(short(&tree.checked_out()?).into())
     }
 
-    /// The host's side of [`Repo::release`]. No teardown runs, since it would run an agent's files outside any sandbox.
+    /// The host's side of [`Repo::release`].
     pub(super) fn remove_released(&self, slug: &str) -> Result<String> {
         drivers::distrust();
         let said = self.remove(slug, true)?;
-        self.lock()?.update_ref(&self.git, &["-d", &outgoing(slug)]).map(|()| said)
+        let (lock, frozen) =
+            (self.lock()?, self.git.run(&["for-each-ref", "--format=%(refname)", &results::reference(slug, "")])?);
+        frozen
+            .lines()
+            .chain([&*outgoing(slug)])
+            .try_for_each(|name| lock.update_ref(&self.git, &["-d", name]))
+            .map(|()| said)
     }
 
     /// Removes a mirror whose host never got its copy.

@@ -92,17 +92,30 @@ impl Repo {
         self.remove_tree(&tree, force).map_err(|error| error.context(format!("kept {slug}")))
     }
 
-    /// Fails as [`Repo::remove`] would, and otherwise does nothing.
-    pub(super) fn check_removable(&self, slug: &str, force: bool) -> Result<Tree> {
-        let tree = self.recorded(slug)?;
-        let checked = self.ensure_not_held(&tree).and_then(|()| self.clear(&tree, force));
-        checked.map(|_| tree).map_err(|error| error.context(format!("kept {slug}")))
+    /// Removes each tree that is merged, unused, and not refused by `permit`.
+    pub fn clean(&self, permit: impl Fn(&Tree) -> Result<()>) -> String {
+        // Newest first, since a tree may have come from an older one.
+        let outcomes =
+            self.trees().into_iter().rev().map(|tree| permit(&tree).and_then(|()| self.remove(&tree.slug, false)));
+        let said: Vec<String> = outcomes.map(|outcome| outcome.unwrap_or_else(|error| format!("{error:#}"))).collect();
+        if self.trees().is_empty() {
+            self.drop_scratch_trees();
+        }
+        said.join("\n")
     }
 
-    pub fn clean(&self) -> String {
-        // Newest first, since a tree may have come from an older one.
-        let outcomes = self.trees().into_iter().rev().map(|tree| self.remove(&tree.slug, false));
-        outcomes.map(|outcome| outcome.unwrap_or_else(|error| format!("{error:#}"))).collect::<Vec<_>>().join("\n")
+    /// Runs the teardown in a tree that is about to go, and gives what there is to say of it.
+    fn tear_down_if_removable(&self, tree: &Tree, force: bool) -> Result<&'static str> {
+        let settings = self.settings()?;
+        if settings.teardown.is_none() || tree.host.is_some() {
+            return Ok("");
+        }
+        self.clear(tree, force)?;
+        match self.tear_down(&settings, tree) {
+            Ok(()) => Ok(""),
+            Err(_) if force => Ok("; its teardown failed"),
+            Err(error) => bail!("{error:#}; correct it, or run `orca-worktree remove {} --force`", tree.slug),
+        }
     }
 
     fn ensure_not_held(&self, tree: &Tree) -> Result<()> {
@@ -119,13 +132,14 @@ impl Repo {
         self.ensure_not_held(tree)?;
         let reached = if tree.is_present() { self.bring_home(tree) } else { Ok(()) };
         let reached = if force { reached.is_ok() } else { reached.map(|()| true)? };
+        let remark = self.tear_down_if_removable(tree, force)?;
         self.use_reserve_if_full();
         let lock = self.lock()?;
         // Another command may have changed it while this one waited.
         let tree = self.recorded(&tree.slug)?;
         let said = self.clear(&tree, force).and_then(|cleared| self.save_and_delete(&lock, &tree, &cleared, force));
         self.clear_abandoned_drafts()?;
-        Ok(said? + &self.release(&tree, reached))
+        Ok(said? + remark + &self.release(&tree, reached))
     }
 
     /// The gate.
@@ -164,9 +178,12 @@ impl Repo {
             Some(base) => base,
             None => Base { branch: tree.base.clone(), tip: self.git.run(&["rev-parse", "HEAD"])? },
         };
-        let of_head = proof(&self.git, &head, &base.tip)?;
-        let of_tip =
-            tip.iter().find(|tip| **tip != head).map_or(Ok(of_head), |tip| proof(&self.git, tip, &base.tip))?;
+        let prove = |commit: &str| match tree.is_settled(&self.git, commit)? {
+            true => Ok(Some(Proof::Settled)),
+            false => proof(&self.git, commit, &base.tip),
+        };
+        let of_head = prove(&head)?;
+        let of_tip = tip.iter().find(|tip| **tip != head).map_or(Ok(of_head), |tip| prove(tip))?;
         Ok(Cleared { belongings: Belongings::default(), head, tip, base, proofs: [of_head, of_tip] })
     }
 
@@ -174,8 +191,9 @@ impl Repo {
         let (slug, Cleared { belongings, head, tip, base, proofs }) = (&tree.slug, cleared);
         let Belongings { work, unwatched, keep, kept_bytes, .. } = belongings;
         let (mut removal, mut said) = (self.plan_removal(tree, tip.clone())?, format!("removed {slug}"));
-        // Twin patches may differ in white space, so anything short of ancestry is saved too.
-        if force || *proofs != [Some(Proof::Ancestor); 2] || !keep.is_empty() || !unwatched.is_empty() {
+        // Twin patches may differ in white space, so anything short of certainty is saved too.
+        let is_certain = proofs.iter().all(|proof| matches!(proof, Some(Proof::Ancestor | Proof::Settled)));
+        if force || !is_certain || !keep.is_empty() || !unwatched.is_empty() {
             let contents = Contents {
                 head,
                 tip: tip.as_ref().unwrap_or(head),
@@ -194,21 +212,29 @@ impl Repo {
         if !keep.is_empty() {
             said += &format!(", with {} of ignored files: {}", text::bytes(*kept_bytes), names(keep));
         }
-        // Edits that a rebase or merge has put by are known only to the tree's git folder.
-        for stash in AUTOSTASHES.iter().filter_map(|name| files::read_small(&tree.admin.join(name))) {
-            lock.held(&self.git).run(&[
-                "stash",
-                "store",
-                "--message",
-                &format!("autostash of {slug}"),
-                stash.trim_end(),
-            ])?;
+        if self.keep_autostashes(lock, tree)? {
             said += "; its autostash is in `git stash list`";
         }
         if !proofs.contains(&None) {
             self.pass_on_base(lock, tree, base)?;
         }
         self.carry_out(lock, Plan::Remove(removal)).map(|()| said)
+    }
+
+    /// Edits that a rebase or merge has put by are known only to the tree's git folder. True if there were any.
+    pub(super) fn keep_autostashes(&self, lock: &Lock, tree: &Tree) -> Result<bool> {
+        let stashes: Vec<String> =
+            AUTOSTASHES.iter().filter_map(|name| files::read_small(&tree.admin.join(name))).collect();
+        for stash in &stashes {
+            lock.held(&self.git).run(&[
+                "stash",
+                "store",
+                "--message",
+                &format!("autostash of {}", tree.slug),
+                stash.trim_end(),
+            ])?;
+        }
+        Ok(!stashes.is_empty())
     }
 
     fn plan_removal(&self, tree: &Tree, tip: Option<String>) -> Result<Removal> {

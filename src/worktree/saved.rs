@@ -3,7 +3,6 @@
 //! A save is a commit under `refs/orca/saved/SLUG/`, which `git gc` keeps and an ordinary push leaves
 //! alone, and a folder of [kept](super::kept) files. They are numbered in order, with no help from the clock.
 
-use super::changes::anonymous;
 use super::{Repo, Tree, Wanted, check_slug, names, own_branch};
 use crate::git::listing::IndexEntry;
 use crate::git::path_from;
@@ -136,7 +135,7 @@ impl Repo {
 
     /// Makes a save's commit, on no ref yet.
     pub(super) fn commit_save(&self, tree: &Tree, contents: &Contents) -> Result<String> {
-        let (git, &Contents { head, tip, .. }) = (anonymous(self.git.clone()), contents);
+        let (git, &Contents { head, tip, .. }) = (self.git.anonymous(), contents);
         let flagged = |is: fn(&IndexEntry) -> bool| {
             contents.unwatched.iter().filter(move |entry| is(entry)).map(|entry| &entry.path)
         };

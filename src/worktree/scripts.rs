@@ -1,19 +1,20 @@
-//! The person's set-up and teardown commands. They run on files that agents may have written, so they run only
-//! in the process of whoever asked, under their sandbox, and never in the courier's.
+//! The person's set-up and teardown commands. They run on files that agents may have written, so they run in the fence.
 
 use super::relocate::Relocation;
-use super::tree::Stage;
-use super::{Op, Outcome, Repo, Tree};
-use crate::git::{Checkout, Enclosing, Git};
-use anyhow::{Context, Result, bail, ensure};
+use super::{Repo, Tree};
+use crate::fence::{Fence, Watch};
+use crate::git::settings::Settings;
+use crate::git::{Enclosing, drivers};
+use crate::kinds;
+use crate::sys::text;
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-pub const SETUP: &str = "orca.setup";
-pub const TEARDOWN: &str = "orca.teardown";
+/// How much of a failed command's output goes into its error.
+const LOG_IN_ERROR: usize = 1500;
 
 /// What a program needs to know to run in a worktree.
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,25 +26,21 @@ pub struct Site {
     pub folder: PathBuf,
     root: PathBuf,
     port: Option<u16>,
-    /// If it is new and awaits its set-up: the file that whoever runs that holds.
-    setup_lock: Option<PathBuf>,
-}
-
-impl Repo {
-    pub fn site(&self, tree: &Tree) -> Site {
-        Site {
-            slug: tree.slug.clone(),
-            id: tree.id.clone(),
-            link: self.link(&tree.slug),
-            folder: tree.path.clone(),
-            root: self.root.clone(),
-            port: tree.port,
-            setup_lock: (tree.stage == Stage::AwaitsSetup).then(|| setup_lock(&tree.admin)),
-        }
-    }
 }
 
 impl Site {
+    /// For a folder that is not one of orca's worktrees.
+    pub(super) fn of_folder(root: &Path, folder: &Path, slug: &str, port: Option<u16>) -> Self {
+        Self {
+            slug: slug.into(),
+            id: String::new(),
+            link: folder.into(),
+            folder: folder.into(),
+            root: root.into(),
+            port,
+        }
+    }
+
     pub fn variables(&self) -> impl Iterator<Item = (&'static str, String)> {
         let port = self.port.map(|port| ("ORCA_PORT", port.to_string()));
         [("ORCA_ROOT", self.root.display().to_string()), ("ORCA_SLUG", self.slug.clone())].into_iter().chain(port)
@@ -56,17 +53,10 @@ impl Site {
     }
 }
 
-/// The shell line under `key`, for the repository that holds `folder`.
-pub fn line(folder: &Path, key: &str) -> Result<Option<String>> {
-    let Checkout { root, is_git: true, .. } = Checkout::of(folder) else { return Ok(None) };
-    Git::at(&root).config(key)
-}
-
 pub(super) fn setup_lock(admin: &Path) -> PathBuf {
     admin.join("orca-setup.lock")
 }
 
-/// A sandbox may only read git's folder, which is enough for a shared lock.
 fn hold(path: &Path) -> Option<File> {
     File::open(path).ok().filter(|file| file.lock_shared().is_ok())
 }
@@ -88,96 +78,96 @@ pub(super) fn is_being_set_up(admin: &Path) -> bool {
     is_held(&setup_lock(admin))
 }
 
-/// Carries out an operation for a caller in `folder`. `git_part` is [`Repo::run`], here or in the courier.
-pub fn perform(folder: &Path, op: &Op, git_part: &dyn Fn(&Op) -> Result<Outcome>) -> Result<Outcome> {
-    let caller = Caller { folder, git_part };
-    match op {
-        Op::Create { slug, .. } if line(folder, SETUP)?.is_some() => caller.create(slug, op),
-        Op::Setup { .. } => {
-            ensure!(
-                line(folder, SETUP)?.is_some(),
-                "there is no set-up command; give one with `git config {SETUP} LINE`"
-            );
-            caller.set_up(&caller.site(op)?)
-        }
-        Op::Remove { slug, force } if line(folder, TEARDOWN)?.is_some() => caller.remove(slug, *force),
-        Op::Clean if line(folder, TEARDOWN)?.is_some() => caller.clean(),
-        _ => git_part(op),
-    }
-}
-
-struct Caller<'a> {
-    folder: &'a Path,
-    git_part: &'a dyn Fn(&Op) -> Result<Outcome>,
-}
-
-impl Caller<'_> {
-    fn site(&self, op: &Op) -> Result<Site> {
-        match (self.git_part)(op)? {
-            Outcome::Site { site, .. } => Ok(site),
-            _ => bail!("the courier named no worktree; run `orca doctor`"),
-        }
-    }
-
-    fn create(&self, slug: &str, op: &Op) -> Result<Outcome> {
-        let _announced = announce_setup(&Git::at(&Checkout::of(self.folder).top).common_dir()?);
-        let site = self.site(op)?;
-        self.set_up(&site).with_context(|| format!("{slug} was not created"))
-    }
-
-    fn set_up(&self, site: &Site) -> Result<Outcome> {
-        let running = site.setup_lock.as_deref().and_then(hold);
-        let ran = self.run(SETUP, site);
-        if ran.is_err() && running.is_some() {
-            // It may have started something before it failed.
-            self.run(TEARDOWN, site).ok();
-            drop(running);
-        }
-        let ended =
-            (self.git_part)(&Op::SetupEnded { slug: site.slug.clone(), id: site.id.clone(), succeeded: ran.is_ok() });
-        ran.and(ended)
-    }
-
-    fn remove(&self, slug: &str, force: bool) -> Result<Outcome> {
-        let site = self.site(&Op::CheckRemovable { slug: slug.into(), force })?;
-        let torn_down = if site.folder.exists() { self.run(TEARDOWN, &site) } else { Ok(()) };
-        let remark = match torn_down {
-            Err(error) if !force => bail!("kept {slug}: {error:#}; or run `orca-worktree remove {slug} --force`"),
-            Err(_) => "; its teardown failed",
-            Ok(()) => "",
-        };
-        Ok(match (self.git_part)(&Op::Remove { slug: slug.into(), force })? {
-            Outcome::Said(words) => Outcome::Said(words + remark),
-            other => other,
-        })
-    }
-
-    fn clean(&self) -> Result<Outcome> {
-        let Outcome::Listed { trees, .. } = (self.git_part)(&Op::List { saved: false })? else {
-            bail!("the courier listed no worktrees; run `orca doctor`")
-        };
-        let line = |slug: &str| match self.remove(slug, false) {
-            Ok(Outcome::Said(words)) => words,
-            Ok(_) => format!("removed {slug}"),
-            Err(error) => format!("{error:#}"),
-        };
-        Ok(Outcome::Said(trees.iter().rev().map(|tree| line(&tree.slug)).collect::<Vec<_>>().join("\n")))
-    }
-
-    fn run(&self, key: &str, site: &Site) -> Result<()> {
-        let Some(line) = line(self.folder, key)? else { return Ok(()) };
-        let own = Enclosing::of(self.folder).map_or_else(|| Checkout::of(self.folder).top, |tree| tree.folder);
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", &line]).current_dir(&site.folder);
-        command
-            .envs(site.relocated(&own, std::env::vars_os().collect()))
-            .envs(site.variables())
-            .env("PWD", &site.folder);
-        let status = command.stdin(Stdio::null()).stdout(std::io::stderr()).status()?;
-        ensure!(
-            status.success(),
-            "the command in `git config {key}` failed ({status}); correct it, or if a sandbox stopped it, ask to run this outside"
+/// Its output goes to the person's terminal, or for an agent into the error.
+fn run(fence: &Fence, key: &str, line: &str) -> Result<()> {
+    let echo = !drivers::is_for_agents();
+    let ran =
+        fence.run(line, Watch { echo, ..Watch::NONE }).with_context(|| format!("cannot run `git config {key}`"))?;
+    if !ran.has_passed() {
+        let log = Some(text::ending(&ran.log, LOG_IN_ERROR)).filter(|log| !echo && !log.is_empty());
+        bail!(
+            "the command in `git config {key}` {}{}",
+            ran.failure(),
+            log.map(|log| format!(": {log}")).unwrap_or_default()
         );
-        Ok(())
+    }
+    Ok(())
+}
+
+impl Repo {
+    pub fn settings(&self) -> Result<Settings> {
+        Settings::read(&self.git.dir)
+    }
+
+    pub fn site(&self, tree: &Tree) -> Site {
+        Site {
+            slug: tree.slug.clone(),
+            id: tree.id.clone(),
+            link: self.link(&tree.slug),
+            folder: tree.path.clone(),
+            root: self.root.clone(),
+            port: tree.port,
+        }
+    }
+
+    /// The fence for a command in a tree that only orca's commands run in.
+    pub(super) fn fence_for_scratch(&self, settings: &Settings, site: &Site) -> Fence {
+        let mut fence = settings.fence(&site.folder, &self.common, &self.storage);
+        let here = crate::git::here().ok().and_then(|here| Enclosing::of(&here));
+        let made_for = here.map_or_else(|| self.git.dir.clone(), |tree| tree.folder);
+        fence.environment = site.relocated(&made_for, fence.environment);
+        fence.environment.extend(site.variables().map(|(name, value)| (name.into(), value.into())));
+        fence.writable.push(site.folder.clone());
+        fence.visible.push(self.root.clone());
+        fence
+    }
+
+    /// The fence for a command in a checkout that agents run in. It cannot change what they are allowed.
+    pub(super) fn fence_for(&self, settings: &Settings, site: &Site) -> Fence {
+        let mut fence = self.fence_for_scratch(settings, site);
+        let own = kinds::LEADS
+            .iter()
+            .map(|kind| format!(".{}", kind.name))
+            .chain([".git", ".orca", ".mcp.json"].map(String::from));
+        fence.protected.extend(own.map(|name| site.folder.join(name)).filter(|path| !path.is_symlink()));
+        fence
+    }
+
+    /// For a tree that awaits it. If the set-up fails, the tree goes.
+    pub(super) fn set_up_new(&self, settings: &Settings, tree: &Tree) -> Result<Tree> {
+        let running = hold(&setup_lock(&tree.admin));
+        let mut fence = Fence { has_network: true, ..self.fence_for(settings, &self.site(tree)) };
+        // No agent has been here yet, so `git submodule update` may make its repositories.
+        if tree.path.join(".gitmodules").exists() {
+            std::fs::create_dir_all(tree.admin.join("modules"))?;
+            fence.writable_within.push(tree.admin.join("modules"));
+        }
+        let Err(error) = settings.setup.iter().try_for_each(|line| run(&fence, "orca.setup", line)) else {
+            return self.open_tree(tree);
+        };
+        // It may have made something before it failed.
+        self.tear_down(settings, tree).ok();
+        drop(running);
+        self.discard(&self.lock()?, tree)?;
+        Err(error.context(format!("{} was not created", tree.slug)))
+    }
+
+    /// `orca-worktree setup`.
+    pub(super) fn set_up_again(&self, slug: &str) -> Result<Tree> {
+        let (settings, tree) = (self.settings()?, self.tree(slug)?);
+        let line = settings
+            .setup
+            .as_ref()
+            .context("there is no set-up command; give one with `git config orca.setup LINE`")?;
+        // What another wrote meanwhile would be taken for the set-up's.
+        self.ensure_unused(slug)?;
+        tree.note_before_setup()?;
+        let ran = run(&Fence { has_network: true, ..self.fence_for(&settings, &self.site(&tree)) }, "orca.setup", line);
+        ran.and(tree.note_after_setup(false)).map(|()| tree)
+    }
+
+    pub(super) fn tear_down(&self, settings: &Settings, tree: &Tree) -> Result<()> {
+        let Some(line) = settings.teardown.as_ref().filter(|_| tree.is_present()) else { return Ok(()) };
+        run(&self.fence_for(settings, &self.site(tree)), "orca.teardown", line)
     }
 }

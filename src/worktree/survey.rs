@@ -33,13 +33,6 @@ pub struct Row {
     pub conflicts: Vec<String>,
 }
 
-impl Row {
-    /// Its branch, or if it is on none, its commit.
-    pub fn revision(&self) -> String {
-        if self.branch == "HEAD" { self.head.clone() } else { format!("refs/heads/{}", self.branch) }
-    }
-}
-
 pub(super) struct Survey {
     pub tree: Tree,
     pub base: Base,
@@ -159,16 +152,31 @@ impl Repo {
         } else {
             format!("conflicts with {}", conflicts.join(", "))
         };
-        Ok(format!("worktree {slug}: {}; {conflicts}", describe(&own.changed, own.commits.len(), &own.dirty.all)))
+        let (changed, commits) = match &own.tree.task {
+            Some(mark) => self.changes_since(own, &mark.start)?,
+            None => (own.changed.clone(), own.commits.len()),
+        };
+        Ok(format!("worktree {slug}: {}; {conflicts}", describe(&changed, commits, &own.dirty.all)))
     }
 
-    /// Everything in a worktree that its base lacks.
+    /// The files that a task has changed, and how many commits its worker has made. What it started with is left out.
+    fn changes_since(&self, own: &Survey, start: &str) -> Result<(BTreeSet<PathBuf>, usize)> {
+        let mut changed = BTreeSet::from_iter(own.dirty.all.clone());
+        if own.head == start {
+            return Ok((changed, 0));
+        }
+        changed.extend(self.git.differences(start, &own.head)?.into_iter().map(|difference| difference.path));
+        let commits = self.git.commits(&[&own.head, "--not", start, &own.base.tip])?;
+        Ok((changed, commits.iter().filter(|commit| !commit.is_anonymous).count()))
+    }
+
+    /// The work in a worktree as it is now: its task's, or else all that its base lacks.
     pub fn diff(&self, slug: &str) -> Result<String> {
         let (survey, scratch) = (self.survey_tree(self.tree(slug)?)?, ScratchObjects::new(&self.common)?);
-        let fork = survey.fork.as_ref().with_context(|| format!("{slug} shares no history with its base"))?;
+        let start = survey.tree.task.as_ref().map(|mark| &mark.start);
+        let fork = start.or(survey.fork.as_ref()).with_context(|| format!("{slug} shares no history with its base"))?;
         let work = survey.work(&scratch).unwrap_or_else(|_| survey.head.clone());
-        let options = ["--no-ext-diff", "--no-textconv", "--no-color", "--stat", "--patch"];
-        scratch.git(self.git.clone()).run(&[&["diff"], &options[..], &[fork, &work, "--"]].concat())
+        scratch.git(self.git.clone()).diff(fork, &work)
     }
 }
 

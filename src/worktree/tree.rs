@@ -2,6 +2,7 @@
 
 use super::{Repo, check_slug};
 use crate::git::{Git, WORKTREES, git_dir};
+use crate::model::Work;
 use crate::sys::{files, folders};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,16 @@ pub(super) enum Stage {
     AwaitsSetup,
     #[default]
     Ready,
+}
+
+/// The last task that was given a worktree.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct TaskMark {
+    pub start: String,
+    /// The last commit that was made of the tree. A ref keeps it.
+    pub frozen: Option<String>,
+    /// Tree objects that hold no unlanded work of this task's: what it started from, and what has landed.
+    pub settled_trees: Vec<String>,
 }
 
 /// Stored in git's folder for the worktree, where no sandbox can write. Release 0.1 wrote the first five fields.
@@ -44,6 +55,8 @@ pub struct Tree {
     pub(super) synced_to: Option<String>,
     /// The save whose kept files it gets once it is set up.
     pub(super) inherits: Option<u64>,
+    /// Missing until it has had a task.
+    pub(super) task: Option<TaskMark>,
 
     /// Where it really is.
     #[serde(skip)]
@@ -54,9 +67,21 @@ pub struct Tree {
 }
 
 impl Tree {
+    /// What a task's work records of its tree, which may be gone.
+    pub fn stand_in(work: &Work) -> Self {
+        let (slug, id, base) = (work.slug.clone(), work.tree_id.clone(), work.branch.clone());
+        Self { slug, id, base, start: work.forked_at.to_string(), ..Self::default() }
+    }
+
     /// The branch that it merges into.
     pub fn base_branch(&self) -> &str {
         super::short(&self.base)
+    }
+
+    /// Whether a commit is known to hold no work of its last task's that has yet to land.
+    pub(super) fn is_settled(&self, git: &Git, commit: &str) -> Result<bool> {
+        let Some(mark) = &self.task else { return Ok(false) };
+        Ok(mark.settled_trees.contains(&git.tree_of(commit)?))
     }
 
     pub(super) fn git(&self) -> Git {

@@ -111,8 +111,8 @@ def test_a_worker_lands_and_removes_only_what_its_own_workers_made(w):
     assert "only the team's lead" in w.say("worktree", "merge", "detour", by="worker-1", ok=1)
     link.write_text(true_link)
 
-    w.say("spawn", "--name", "sub", "--worktree", "part", "x", by="worker-1")
-    w.write(".orca/worktree/part/file", "x")
+    task = w.orca("spawn", "--name", "sub", "--worktree", "part", "<<touch file; orca done x>>", by="worker-1")
+    w.wait_task(task["id"], "done")
     assert "only the team's lead" in w.say("worktree", "merge", "part", "--into", "main", by="worker-1", ok=1)
     w.say("worktree", "merge", "part", by="worker-1")
     assert (w.repo / ".orca/worktree/worker-1/file").exists() and not (w.repo / "file").exists()

@@ -49,25 +49,25 @@ def test_a_submodule_commit_is_merged_only_once_it_is_pushed(w, with_submodule):
     assert w.git("rev-parse", "HEAD:lib") == made
 
 
-def test_an_agents_request_runs_no_filter_that_the_person_has_not_trusted(w):
-    w.commit({"strip.sh": "cat\n", "a.txt": "1\n", ".gitattributes": "*.txt filter=strip\n"})
-    w.git("config", "filter.strip.clean", "sh strip.sh")
+def test_a_filter_that_the_person_trusts_runs_outside_the_fence(w):
+    w.commit({"strip.sh": f"touch {w.logs}/ran; cat\n", "a.txt": "1\n", ".gitattributes": "*.txt filter=strip\n"})
     w.start("claude", "claude", "--worktree")
-    w.write(".orca/worktree/worker-1/strip.sh", f"touch {w.logs}/ran; cat\n")
-    w.write(".orca/worktree/worker-1/a.txt", "2\n")
-    assert "git config --add orca.trust strip" in w.say("worktree", "merge", "worker-1", by="lead", ok=1)
-    assert not (w.logs / "ran").exists()
-    w.git("config", "--add", "orca.trust", "strip")
-    assert "merged" in w.say("worktree", "merge", "worker-1", by="lead") and (w.logs / "ran").exists()
+    w.git("config", "filter.strip.clean", "sh strip.sh")
+    for is_trusted in (False, True):
+        w.write(".orca/worktree/worker-1/a.txt", str(is_trusted))
+        assert "merged" in w.say("worktree", "merge", "worker-1", by="lead")
+        assert (w.logs / "ran").exists() == is_trusted
+        w.git("config", "orca.trust", "strip")
 
 
-def test_an_untrusted_merge_driver_is_not_called_a_conflict(w):
+def test_a_merge_driver_that_has_no_fence_is_not_called_a_conflict(w):
     w.commit({".gitattributes": "*.txt merge=own\n", "a.txt": "1\n2\n3\n4\n5\n"})
     w.git("config", "merge.own.driver", "git merge-file %A %O %B")
+    w.script("bwrap", "#!/bin/sh\nexit 1\n")
     w.start("claude", "claude", "--worktree")
     w.write(".orca/worktree/worker-1/a.txt", "one\n2\n3\n4\n5\n")
     w.commit({"a.txt": "1\n2\n3\n4\nfive\n"})
-    assert "orca.trust own" in w.say("worktree", "merge", "worker-1", by="lead", ok=1)
+    assert "there is no fence" in w.say("worktree", "merge", "worker-1", by="lead", ok=1)
     assert "merged" in tool(w, "merge", "worker-1")
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from rig.host import SSHD, Host
 from rig.model import sh
+from rig.results import check, script, subjects
 from rig.terminal import Terminal
 from rig.world import World, settles, stays, until
 
@@ -78,6 +79,32 @@ def test_work_goes_out_from_an_unpushed_commit_and_comes_home(w, host):
     assert "removed job" in w.say("worktree", "clean") and not (host.far.repo / ".orca").exists()
 
 
+def test_a_remote_result_is_checked_here_and_sent_back_there(w, host):
+    check(w)
+    script(
+        host.far,
+        "Far",
+        "echo far > README.md; touch bad; orca done x; touch late",
+        "rm bad late",
+        "echo both > README.md",
+    )
+    script(host.far, "Next", "ls > saw")
+    first = spawn(w, "Far", "--worktree", "job", "--keep-open")["id"]
+    assert w.wait_task(first, "done")["returns"] == 1 and "+far" in w.say("diff", first, by="lead")
+    w.commit({"README.md": "near\n", "near": "x"})
+    assert "conflicts with main" in w.say("land", first, ok=1)
+    until(lambda: w.task(first)["landed"])
+    w.wait_task(w.orca("task", "add", "Next", "--to", "far", "--land", by="lead")["id"], "done")
+    assert subjects(w)[1:] == ["Far", "Next"] and w.git("show", "main:README.md", "main:saw").split()[:3] == [
+        "both",
+        "README.md",
+        "near",
+    ]
+    assert w.heard("lead").count("done, report from far") == 3 and "still open" not in w.heard("lead")
+    w.say("close", "far")
+    assert w.say("worktree", "clean") == "removed job\n" and host.far.git("for-each-ref", "refs/orca/results") == ""
+
+
 def test_while_the_link_is_down_nothing_fails_and_mail_queues_at_both_ends(w, host):
     task = spawn(w, "<<hold>>", "--keep-open", "--worktree", "job")
     host.far.wait_heard("far", "hold")
@@ -87,7 +114,7 @@ def test_while_the_link_is_down_nothing_fails_and_mail_queues_at_both_ends(w, ho
     there(host, "done", "HOMEWARD")
     (host.far.logs / "release").touch()
     settles(lambda: w.receipt(sent) == "link" and w.task(task["id"])["state"] == "running" and not w.heard("lead"))
-    assert "cannot fetch" in w.say("worktree", "merge", "job", ok=1)
+    assert "cannot fetch" in w.say("worktree", "sync", "job", ok=1)
     host.up()
     w.wait_receipt(sent)
     w.wait_heard("lead", "HOMEWARD")

@@ -174,6 +174,8 @@ def test_a_trees_branch_and_folder_are_read_from_git(w):
     assert rows(w)["job"]["branch"] == w.agent("ann")["branch"] == "fix/parser"
     w.orca("spawn", "y", "--worktree", "helper", by="ann")
     assert rows(w)["helper"]["base"] == "fix/parser"
+    w.wait_heard("ann", "task 1")
+    w.say("done", "x", by="ann")
     w.say("close", "ann")
     w.git("worktree", "move", tree.resolve(), w.root / "elsewhere")
     tool(w, "merge", "job")

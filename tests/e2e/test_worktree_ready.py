@@ -25,6 +25,7 @@ def test_every_tree_on_the_machine_has_ten_ports_of_its_own(w, at_once):
 
 
 def test_teardown_runs_before_a_removal_and_only_then(w):
+    w.git("config", "orca.writable", w.logs)
     w.git("config", "orca.teardown", f'echo "$ORCA_SLUG $ORCA_PORT" $(ls) >> {w.logs}/down; test "$ORCA_SLUG" != stuck')
     for slug in ("done", "stuck", "busy"):
         create(w, slug)
@@ -37,6 +38,7 @@ def test_teardown_runs_before_a_removal_and_only_then(w):
 
 
 def test_a_setup_that_is_cut_short_runs_again_when_the_spawn_is_retried(w):
+    w.git("config", "orca.writable", w.logs)
     w.git(
         "config",
         "orca.setup",
@@ -46,8 +48,8 @@ def test_a_setup_that_is_cut_short_runs_again_when_the_spawn_is_retried(w):
     spawn = w.background("orca", "spawn", "work", "--worktree", "job", env=w.as_agent("lead"))
     until((w.logs / "began").exists)
     assert rows(w) == {} and "another command is setting job up" in tool(w, "create", "job", ok=1)
-    spawn.kill()
-    spawn.wait()
+    w.kill(w.courier())
+    assert spawn.wait() == 1
     (w.logs / "go").touch()
     w.orca("spawn", "work", "--worktree", "job", by="lead")
     assert "ready" in until(lambda: w.logged("worker-1", "pid"))[0]["files"] and not rows(w)["job"]["dirty"]
@@ -182,4 +184,5 @@ def test_a_python_projects_tests_run_in_two_trees_at_once(w, virtualenv):
         assert "1 passed" in output
     assert "1 passed" in w.run("pytest").stdout
     w.say("stop", "--yes")
-    assert "1 file changed" in tool(w, "merge", "one") and tool(w, "remove", "one") == "removed one"
+    assert "it landed" in tool(w, "merge", "one") and w.git("show", "--format=", "--name-only") == "src/app/__init__.py"
+    assert tool(w, "remove", "one") == "removed one"

@@ -247,13 +247,13 @@ def test_clean_takes_only_what_is_orcas_and_says_why(w):
     assert len(w.git("worktree", "list").splitlines()) == 4
 
 
-def test_nothing_an_agent_can_write_makes_git_run_a_command(w):
+def test_nothing_an_agent_can_write_makes_git_run_a_command_outside_the_fence(w):
     w.git("config", "core.hooksPath", "hooks")
     w.commit({".gitattributes": "* filter=trap\n"})
     tree = create(w)
     for base in (w.repo, tree):
         for hook in ("post-checkout", "pre-commit", "post-merge", "reference-transaction"):
-            w.write(base / "hooks" / hook, f"#!/bin/sh\ntouch {w.logs}/ran\n").chmod(0o755)
+            w.write(base / "hooks" / hook, f"#!/bin/sh\ntouch {w.logs}/ran; true\n").chmod(0o755)
     w.write(".git/info/exclude", "/.orca/\n/hooks/\n")
     w.git("init", w.logs / "own")
     w.git("config", "filter.trap.clean", f"touch {w.logs}/ran; cat", cwd=w.logs / "own")
@@ -268,7 +268,7 @@ def test_stop_cleans_what_is_merged_and_resume_brings_it_back(w):
     w.start("claude", "claude", "-n", 3, "--worktree")
     w.wait_task(w.orca("task", "add", "--to", "worker-3", "open")["id"], "running")
     assert (
-        "orca-worktree merge" in w.logged("lead", "primer")[0]["primer"]
+        "orca land ID" in w.logged("lead", "primer")[0]["primer"]
         and "own git worktree" in w.logged("worker-1", "primer")[0]["primer"]
     )
     w.write(".orca/worktree/worker-2/work", "x")
@@ -290,35 +290,25 @@ def test_a_sandboxed_codex_lead_creates_and_merges(real):
     until(lambda: real.git("show", "main:file") == "made")
 
 
-def test_an_agents_setup_runs_inside_its_sandbox(real):
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_an_agents_setup_runs_in_the_fence_with_no_prompt(real, kind):
     real.git("config", "orca.setup", f"touch {real.home}/escaped; touch ready")
-    real.start("codex", "fake", "-n", 0)
-    real.model.on("GO", sh("orca-worktree create job && orca spawn work --worktree other; echo status=$?"))
+    real.start(kind, "fake", "-n", 0)
+    real.model.on("GO", sh("orca-worktree create job"), sh("orca spawn work --worktree other"))
     real.prompt("lead", "GO")
-    assert "status=0" in real.model.wait("status=").results[-1]
+    real.model.wait("its report will wake you")
     assert len(list(real.repo.glob(".orca/worktree/*/ready"))) == 2 and not (real.home / "escaped").exists()
 
 
-def test_an_agent_without_a_sandbox_is_asked_before_setup_runs(real):
-    real.git("config", "orca.setup", "touch ready")
-    real.start("claude", "fake", "-n", 0)
-    real.model.on("GO", sh("orca-worktree list"), sh("orca-worktree create job"))
-    real.prompt("lead", "GO")
-    real.wait_state("lead", "blocked")
-    assert "create job" in real.screen("lead") and not (real.repo / ".orca").exists()
-    real.answer("lead", "Enter")
-    until((real.repo / ".orca/worktree/job/ready").exists)
-
-
-def test_the_courier_leaves_setup_to_the_worker(w):
-    w.git("config", "orca.setup", f"echo x >> {w.logs}/ran")
+def test_a_tree_that_is_made_again_for_a_reopened_worker_is_set_up(w):
+    w.git("config", "orca.setup", "touch ready")
     w.start("claude", "claude", "-n", 0)
     w.orca("spawn", "<<orca done x>>", "--worktree", "job", by="lead")
     until(lambda: w.agent("worker-1")["closed"])
     assert "removed job" in tool(w, "clean")
     w.orca("send", "worker-1", "more", by="lead")
-    w.wait_heard("worker-1", "run this there: echo x")
-    assert (w.logs / "ran").read_text() == "x\n"
+    w.wait_heard("worker-1", "more")
+    assert "ready" in w.logged("worker-1", "pid")[1]["files"]
 
     w.git("config", "orca.setup", "exit 3")
     assert "failed at making the worktree" in w.say("spawn", "x", "--worktree", "bad", by="lead", ok=1)

@@ -1,35 +1,13 @@
 """The real agents in worktrees that are outside the checkout."""
 
-import json
-
 import pytest
 
+from rig.agents import allow_edits, write
 from rig.model import sh
 from rig.trees import rows, tool
-from rig.wire import Call
 from rig.world import until
 
 KINDS = ["claude", "codex", "gemini", "opencode"]
-
-
-def allow_edits(real):
-    """Settings under which each agent edits its own checkout without asking, and nothing else."""
-    sandbox = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
-    real.write("~/.claude/settings.json", {"permissions": {"defaultMode": "acceptEdits"}, "sandbox": sandbox})
-    settings = json.loads((real.home / ".gemini/settings.json").read_text())
-    settings["general"]["defaultApprovalMode"] = "auto_edit"
-    real.write("~/.gemini/settings.json", settings)
-    real.say("skills", "install")
-
-
-def write(kind, path):
-    """With the agent's own tool for it."""
-    return {
-        "claude": Call("Write", {"file_path": str(path), "content": "made\n"}),
-        "codex": sh(f"echo made > {path}"),
-        "gemini": Call("write_file", {"file_path": str(path), "content": "made\n"}),
-        "opencode": Call("write", {"filePath": str(path), "content": "made\n"}),
-    }[kind]
 
 
 @pytest.mark.parametrize("kind", KINDS)

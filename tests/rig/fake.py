@@ -4,6 +4,7 @@
 Linked as `claude`, it has Claude Code's screen and runs its hooks. Otherwise it is a plain prompt
 with no hooks. SIGUSR1 opens or closes a dialog, and SIGUSR2 a usage limit. Between `<<` and `>>`
 a message can hold a shell line to run, or `hold` to keep the turn open until $FAKE_LOGS/release exists.
+If there is a $FAKE_LOGS/react, each turn runs that, with its mail on stdin.
 """
 
 import codecs
@@ -85,6 +86,9 @@ class Fake:
                 env = os.environ | ({"CLAUDE_PID": str(os.getpid())} if IS_CLAUDE else {})
                 done = subprocess.run(order, shell=True, env=env, capture_output=True, text=True, check=False)
                 log(ran=order, status=done.returncode, output=done.stdout + done.stderr)
+        if (LOGS / "react").exists():
+            done = subprocess.run(["sh", LOGS / "react"], input=context, capture_output=True, text=True, check=False)
+            log(reacted=done.returncode, output=done.stdout + done.stderr)
         if IS_CLAUDE:
             self.hook("Stop", prompt_id=turn, last_assistant_message="FAKEWORDS")
 

@@ -15,6 +15,7 @@ use orca::service::delivery::{hooks, step};
 use orca::service::folder::Folder;
 use orca::service::home::{Home, Info};
 use orca::service::mail::{self, Letter, consent, exchange::Forwarder, frame::RING, questions};
+use orca::service::request::NewTask;
 use orca::service::tasks::{self, ending, supervise};
 use orca::service::{Clock, Team, sessions};
 use orca::store::messages::{Body, Pick};
@@ -256,12 +257,22 @@ impl World {
         match self.rng.u8(..8) {
             0 => drop(team.write(|cx| ending::cancel(cx, &lead, id))),
             1 => drop(team.write(|cx| ending::retry(cx, &lead, id, None))),
-            2 | 3 => drop(team.write(|cx| tasks::give(cx, &lead, "work", None, after.as_slice(), false)).unwrap()),
+            2 | 3 => drop(
+                team.write(|cx| {
+                    tasks::give(
+                        cx,
+                        &lead,
+                        &NewTask { text: "work".into(), after: Vec::from_iter(after), ..NewTask::default() },
+                    )
+                })
+                .unwrap(),
+            ),
             _ if AGENTS[n].2 == Role::Worker && self.programs[n].turn.is_some() => {
                 self.answer(n);
                 let mail = self.teams[0].store.running_task(&name(n)).unwrap().and_then(|task| task.mail());
-                let reported =
-                    self.teams[0].write(|cx| ending::done(cx, &Actor::Agent(name(n)), "report", failed, "")).unwrap();
+                let reported = self.teams[0]
+                    .write(|cx| ending::done(cx, &Actor::Agent(name(n)), "report", failed, Default::default()))
+                    .unwrap();
                 if let ending::Reported::Settled(task) = reported {
                     assert_eq!(task.state, if failed { Progress::Failed } else { Progress::Done });
                     let was_given = mail.is_some_and(|mail| {

@@ -14,7 +14,7 @@ use crate::service::tasks::supervise;
 use crate::service::{Change, Team, View, primer, sessions, unprompted};
 use crate::store::events::Topic;
 use crate::sys::{self, fifo, files, text};
-use crate::worktree::scripts::{self, Site};
+use crate::worktree::scripts::Site;
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -208,9 +208,7 @@ fn plan(
     let (folder, channel) = (Folder::of(home, &agent.name), home.channel(&agent.name));
     fifo::create(&channel)?;
     let Some(kind) = program.kind else { return Ok(Plan { args: profile.args.clone(), ..Plan::default() }) };
-    let is_set = |key| scripts::line(&home.info.checkout, key).map(|line| line.is_some());
-    let scripts = unprompted::Scripts { setup: is_set(scripts::SETUP)?, teardown: is_set(scripts::TEARDOWN)? };
-    let allowed = unprompted::commands(view, env.contains_key("ORCA_PEER"), scripts);
+    let allowed = unprompted::commands(view, env.contains_key("ORCA_PEER"));
     (kind.launch)(&Launch {
         name: &agent.name,
         orca: &binaries::orca(home)?.to_string_lossy(),

@@ -11,12 +11,12 @@ use crate::pane::{self, Pane, target};
 use crate::service::home::{Home, Info};
 use crate::service::mail::{self, Letter};
 use crate::service::tasks::supervise;
-use crate::service::{Team, remote, sessions};
+use crate::service::{Team, needs, remote, sessions};
 use crate::store::agents::Member;
 use crate::store::events::Topic;
 use crate::sys::{self, process::Running};
 use crate::tmux::{self, Cmd, Scope, Tmux};
-use crate::worktree::{Op, Outcome, Repo, Users};
+use crate::worktree::{Op, Outcome, Repo, Users, Wanted};
 use anyhow::{Context, Result, bail, ensure};
 
 pub struct Roster {
@@ -85,13 +85,10 @@ pub fn create(config: &Config, roster: &Roster, progress: impl Fn(&str)) -> Resu
                 ..Agent::new(name, Role::Worker, &roster.worker, &checkout)
             };
             if let Some(repo) = &repo {
-                // A tree of that name may hold an earlier team's work.
-                let mut slugs =
-                    (1..).map(|n| if n == 1 { agent.name.to_string() } else { format!("{}-{n}", agent.name) });
-                let slug = slugs.find(|slug| repo.is_free(slug)).unwrap_or_default();
+                let slug = trees::free_slug(repo, &agent.name);
                 progress(&format!("making the worktree {slug}"));
-                trees::perform(&checkout, &Op::Create { slug: slug.clone(), from: None, successor_of: None })?;
-                (agent.checkout, agent.worktree) = (repo.tree(&slug)?.path, Some(slug.clone()));
+                let tree = repo.create(&Wanted { slug: &slug, ..Wanted::default() })?;
+                (agent.checkout, agent.worktree) = (tree.path, Some(slug.clone()));
                 made.push(slug);
             }
             team.write(|cx| launch::enrol(cx, &agent, &worker, false))?;
@@ -122,12 +119,6 @@ pub fn resume(team: &Team, config: &Config, mut prompt: Option<&str>, progress: 
                     .and_then(|()| supervise::died(cx, name, "has left the team", ""))
             })?;
             continue;
-        }
-        // On a host no person is there whose rights the set-up could run with.
-        if !remote::is_host(&team.home)
-            && let Err(error) = trees::revive(&team.home, agent)
-        {
-            progress(&format!("{error:#}"));
         }
         progress(&format!("starting {name} ({})", agent.program));
         team.write(|cx| supervise::ended(cx, name).and_then(|()| supervise::remind_of_task(cx, name)))?;
@@ -160,6 +151,7 @@ pub fn stop(mut home: Home) -> Result<Vec<String>> {
         Ok(team) => {
             team.write(|cx| cx.db.agents()?.iter().try_for_each(|agent| supervise::ended(cx, &agent.name)))?;
             said.extend(remote::stop_hosts(&team)?);
+            said.extend(needs::left_over(&team.view())?.map(|left| format!("left over: {left}")));
         }
         Err(error) => said.push(format!("{error:#}")),
     }

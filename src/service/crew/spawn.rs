@@ -7,11 +7,12 @@ use crate::core::session::Input;
 use crate::model::{Actor, Agent, AgentName, Assignee, Error, NewWorker, Party, Role, Task, TaskId};
 use crate::service::home::Home;
 use crate::service::request::Spawn;
+use crate::service::results::prepare;
 use crate::service::tasks::{self, ending, supervise};
 use crate::service::{Change, Team, View, health, remote, sessions, worktrees};
 use crate::store::consents::Consent;
 use crate::sys::{files, text};
-use crate::worktree::{self, Op};
+use crate::worktree;
 use anyhow::{Context, Result, bail, ensure};
 
 const MAX_MODEL: usize = 200;
@@ -55,6 +56,10 @@ fn check_program(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker
     }
 }
 
+pub fn check_reviewer(view: &View, config: &Config, actor: &Actor, program: &str) -> Result<()> {
+    check_program(view, config, actor, &NewWorker::default(), program)
+}
+
 fn check_limits(view: &View, config: &Config, actor: &Actor) -> Result<()> {
     let depth = actor.agent().map(|name| view.db.line_of(name)).transpose()?.map_or(0, |line| line.len());
     let too_deep = format!("workers may be only {} deep (max_depth)", config.max_depth);
@@ -70,7 +75,6 @@ fn plan(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Resu
     let (info, agents) = (&view.home.info, view.db.agents()?);
     let program = wanted.program.as_ref().unwrap_or(&info.worker);
     check_program(view, config, actor, wanted, program)?;
-    check_limits(view, config, actor)?;
     if let Some(slug) = &wanted.worktree {
         worktree::check_slug(slug)?;
         let existing = trees::repo(view.home).ok().and_then(|repo| repo.find(slug));
@@ -92,7 +96,7 @@ fn plan(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Resu
     Ok(Agent { lead, number, model, worktree, host, ..Agent::new(name, Role::Worker, program, &checkout) })
 }
 
-fn may_start(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Result<bool> {
+pub fn may_start(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Result<bool> {
     let Some(name) = actor.agent() else { return Ok(true) };
     let (own, program) = (view.db.agent(name)?, wanted.program.as_deref().unwrap_or_default());
     let allowed = config.allow.iter().map(|name| name.get_ref().clone());
@@ -102,70 +106,58 @@ fn may_start(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) ->
     Ok(permission::may_start(own.role, &own.program, program, wanted.host.is_some(), &team))
 }
 
-/// A new worker with its task, or a task that waits for the person to approve that worker.
-pub fn spawn(team: &Team, actor: &Actor, request: &Spawn) -> Result<TaskId> {
-    let (config, view) = (Config::load()?, team.view());
-    let _one_at_a_time = files::lock(&team.home.dir.join("spawn.lock"))?;
+/// The worker that a request asks for, with what it leaves out filled in.
+fn complete(team: &Team, actor: &Actor, request: &Spawn) -> Result<NewWorker> {
     // Unless told otherwise, a worker starts its like, which needs no approval.
-    let own = actor.agent().map(|name| view.db.agent(name)).transpose()?.filter(|own| own.role != Role::Lead);
+    let own = actor.agent().map(|name| team.store.agent(name)).transpose()?.filter(|own| own.role != Role::Lead);
     let program =
         request.worker.program.clone().or(own.map(|own| own.program)).unwrap_or_else(|| team.home.info.worker.clone());
-    let wanted = NewWorker { program: Some(program), ..request.worker.clone() };
-    let checked = request.after.iter().try_for_each(|&id| view.db.task(id).map(drop));
-    let agent = checked.and_then(|()| plan(&view, &config, actor, &wanted)).context("spawn failed at its checks")?;
-
-    let task =
-        Task { after: request.after.clone(), handoff: request.handoff, ..Task::new(actor.into(), Assignee::Anyone) };
-    if !may_start(&view, &config, actor, &wanted)? {
-        let assignee = Assignee::ToBeStarted { worker: wanted.into(), approved: false };
-        return team.write_durably(|cx| tasks::add(cx, Task { assignee, ..task }, &request.text)).map(|task| task.id);
-    }
-    let mut added = None;
-    let started = start(team, &config, actor, &agent, &wanted, task, |cx, task| {
-        added = Some(tasks::add(cx, task, &request.text)?.id);
-        Ok(())
-    });
-    match (started, added) {
-        (Ok(()), Some(id)) => {
-            if !config.knows(&agent.program) && !team.home.info.commands.contains(&agent.program) {
-                let mut home = Home::at(&team.home.dir)?;
-                home.info.commands.push(agent.program);
-                home.save()?;
-            }
-            Ok(id)
-        }
-        (started, added) => {
-            team.write(|cx| {
-                added
-                    .map(|id| cx.db.find_task(id))
-                    .transpose()?
-                    .flatten()
-                    .iter()
-                    .try_for_each(|task| cx.tx.remove_task(task))
-            })?;
-            started.and(Err(anyhow::anyhow!("spawn added no task")))
-        }
-    }
+    let needed = request.terms.need_a_worktree().then(|| format!("task-{}", text::token(6)));
+    Ok(NewWorker {
+        program: Some(program),
+        worktree: request.worker.worktree.clone().or(needed),
+        ..request.worker.clone()
+    })
 }
 
-/// Starts the worker of a task that the person has approved. If that fails, so does the task.
+/// A new worker with its task, or a task that waits for the person to approve that worker.
+pub fn spawn(team: &Team, actor: &Actor, request: &Spawn) -> Result<TaskId> {
+    let (config, view, wanted) = (Config::load()?, team.view(), complete(team, actor, request)?);
+    let check = || {
+        request.after.iter().try_for_each(|&id| view.db.task(id).map(drop))?;
+        request.terms.review.iter().try_for_each(|program| check_reviewer(&view, &config, actor, program))?;
+        plan(&view, &config, actor, &wanted).and_then(|_| check_limits(&view, &config, actor))
+    };
+    check().context("spawn failed at its checks")?;
+
+    let Spawn { text, after, handoff, terms, .. } = request.clone();
+    let task = Task { after, handoff, terms, ..Task::new(actor.into(), Assignee::Anyone) };
+    if !may_start(&view, &config, actor, &wanted)? {
+        let assignee = Assignee::ToBeStarted { worker: wanted.into(), approved: false };
+        return team.write_durably(|cx| tasks::add(cx, Task { assignee, ..task }, &text)).map(|task| task.id);
+    }
+    let mut added = None;
+    let started = start(team, &config, actor, &wanted, task, |cx, task| {
+        added = Some(tasks::add(cx, task, &text)?.id);
+        Ok(())
+    });
+    if let Err(error) = started {
+        team.write(|cx| added.iter().try_for_each(|&id| cx.tx.remove_task(&cx.db.task(id)?)))?;
+        return Err(error);
+    }
+    added.context("spawn added no task")
+}
+
+/// Starts the worker of a task that may have one. If that fails, so does the task.
 pub fn start_approved(team: &Team, id: TaskId) -> Result<()> {
-    let _one_at_a_time = files::lock(&team.home.dir.join("spawn.lock"))?;
     let task = team.store.task(id)?;
     let Assignee::ToBeStarted { worker: wanted, approved: true } = &task.assignee else { return Ok(()) };
     let attempt = || {
-        let (config, actor) = (Config::load()?, task.giver.agent().cloned().map_or(Actor::Person, Actor::Agent));
-        let agent = plan(&team.view(), &config, &actor, wanted)?;
-        // Whoever asked could only have set up a tree that was there when it asked.
-        let is_new_tree = wanted
-            .worktree
-            .as_ref()
-            .is_some_and(|slug| trees::repo(&team.home).is_ok_and(|repo| repo.find(slug).is_none()));
-        start(team, &config, &actor, &agent, wanted, task.clone(), |cx, task| {
+        let actor = task.giver.agent().cloned().map_or(Actor::Person, Actor::Agent);
+        start(team, &Config::load()?, &actor, wanted, task.clone(), |cx, task| {
             ensure!(cx.db.task(id)?.is_live(), "it was cancelled");
             cx.tx.update_task(&task).and_then(|()| tasks::advance(cx))
-        })?;
-        if is_new_tree && agent.is_here() { trees::leave_setup_to(team, &agent) } else { Ok(()) }
+        })
     };
     let Err(error) = attempt() else { return Ok(()) };
     team.write(|cx| match cx.db.task(id)? {
@@ -182,41 +174,56 @@ fn start(
     team: &Team,
     config: &Config,
     actor: &Actor,
-    agent: &Agent,
     wanted: &NewWorker,
     task: Task,
     assign: impl FnOnce(&Change, Task) -> Result<()>,
 ) -> Result<()> {
-    let parent_tree = actor.agent().map(|name| team.store.agent(name)).transpose()?.and_then(|parent| parent.worktree);
-    let provide = |slug: &String| trees::provide(&team.home, slug, parent_tree.as_deref(), agent.host.as_deref());
+    // A set-up can take long, so this runs beside other spawns.
+    let provide = |slug: &String| trees::provide(team, actor, slug, wanted.host.as_deref());
     let made_tree =
         wanted.worktree.as_ref().map_or(Ok(false), provide).context("spawn failed at making the worktree")?;
-    let closes_after_report = !wanted.keep_open && !task.handoff;
-    // A worktree that it shares with its lead is not for orca to commit in.
-    let skips_sync = task.after.is_empty() && made_tree || wanted.worktree.is_none();
+    let new_tree = wanted.worktree.as_ref().filter(|_| made_tree);
     let open = || {
-        remote::open(team, agent, closes_after_report)?;
-        let enrolled = team.write_durably(|cx| {
-            launch::enrol(cx, agent, &config.program(&agent.program)?, closes_after_report)?;
-            assign(cx, Task { assignee: Assignee::Worker(agent.name.clone()), skips_sync, ..task })
-        });
-        enrolled.context("spawn failed at adding the task")?;
-        // The courier's reader is then there before the worker's first command.
-        team.poke();
-        if agent.is_here() {
-            launch::open(team, config, &agent.name, None).context("spawn failed at opening the pane")
-        } else {
-            Ok(())
-        }
+        let is_ready = task.after.is_empty() && task.reviews.is_none();
+        let work = new_tree.filter(|_| is_ready).map(|slug| prepare::in_new_tree(team, slug)).transpose()?;
+        let _one_at_a_time = files::lock(&team.home.dir.join("spawn.lock"))?;
+        // A team that is full may be waiting for this very review.
+        let limits = if task.reviews.is_some() { Ok(()) } else { check_limits(&team.view(), config, actor) };
+        let agent =
+            limits.and_then(|()| plan(&team.view(), config, actor, wanted)).context("spawn failed at its checks")?;
+        let task = Task { assignee: Assignee::Worker(agent.name.clone()), skips_sync: work.is_some(), work, ..task };
+        let closes_after_report = !wanted.keep_open && !task.handoff;
+        let opened = open_worker(team, config, &agent, closes_after_report, |cx| assign(cx, task));
+        opened.or_else(|error| forget(team, &agent.name).and(Err(error)))
     };
-    let opened = open();
-    if opened.is_err() {
-        forget(team, &agent.name)?;
-        if let Some(slug) = wanted.worktree.clone().filter(|_| made_tree) {
-            trees::run(&team.home.info.checkout, actor, &Op::Remove { slug, force: false }).ok();
-        }
+    open().inspect_err(|_| {
+        new_tree.iter().for_each(|slug| drop(trees::repo(&team.home).and_then(|repo| repo.remove(slug, false))))
+    })
+}
+
+fn open_worker(
+    team: &Team,
+    config: &Config,
+    agent: &Agent,
+    closes_after_report: bool,
+    assign: impl FnOnce(&Change) -> Result<()>,
+) -> Result<()> {
+    remote::open(team, agent, closes_after_report)?;
+    let enrol = |cx: &Change| {
+        launch::enrol(cx, agent, &config.program(&agent.program)?, closes_after_report).and_then(|()| assign(cx))
+    };
+    team.write_durably(enrol).context("spawn failed at adding the task")?;
+    // The courier's reader is then there before the worker's first command.
+    team.poke();
+    if agent.is_here() {
+        launch::open(team, config, &agent.name, None).context("spawn failed at opening the pane")?;
     }
-    opened
+    let mut home = Home::at(&team.home.dir)?;
+    if !config.knows(&agent.program) && !home.info.commands.contains(&agent.program) {
+        home.info.commands.push(agent.program.clone());
+        home.save()?;
+    }
+    Ok(())
 }
 
 /// Takes away every trace of an agent that never got started.
@@ -243,9 +250,14 @@ pub fn close(team: &Team, actor: &Actor, agent: &Agent) -> Result<()> {
     if agent.role == Role::Lead && agent.joined.is_none() {
         bail!(Error::refused(format!("{name} leads the team"), "to end it all, the person runs `orca stop`"));
     }
+    end(team, &actor.into(), agent)
+}
+
+/// [`close`], for one who may.
+pub fn end(team: &Team, by: &Party, agent: &Agent) -> Result<()> {
     remote::close(team, agent)?;
-    team.write(|cx| mark_closed(cx, &actor.into(), name))?;
-    release(team, name)
+    team.write(|cx| mark_closed(cx, by, &agent.name))?;
+    release(team, &agent.name)
 }
 
 /// Closes a worker that was opened for one task, unless more has come for it.
@@ -259,7 +271,7 @@ pub fn close_if_finished(team: &Team, name: &AgentName) -> Result<()> {
 }
 
 fn mark_closed(cx: &Change, by: &Party, name: &AgentName) -> Result<()> {
-    for task in cx.db.live_tasks()?.into_iter().filter(|task| task.is_for(name)) {
+    for task in cx.db.live_tasks()?.into_iter().filter(|task| task.is_for(name) && task.stage().is_none()) {
         ending::call_off(cx, by, task)?;
     }
     sessions::tell(cx, name, Input::Closed)?;
@@ -283,7 +295,8 @@ pub fn reopen(team: &Team, name: &AgentName) -> Result<()> {
     if team.store.session(name)?.is_alive() {
         return Ok(());
     }
-    let Err(error) = launch::open(team, &health::config(&team.home).0, name, None) else { return Ok(()) };
+    let open = |()| launch::open(team, &health::config(&team.home).0, name, None);
+    let Err(error) = prepare::for_follow_up(team, name).and_then(open) else { return Ok(()) };
     team.write(|cx| {
         sessions::tell(cx, name, Input::ReopenFailed)?;
         supervise::died(cx, name, &format!("could not be started again: {error:#}"), "")

@@ -20,6 +20,7 @@ pub fn heading(message: &Message) -> String {
         Purpose::Task { task, .. } => format!("task {task} "),
         Purpose::Report { task, failed: false, .. } => format!("task {task} done, report "),
         Purpose::Report { task, failed: true, .. } => format!("task {task} FAILED, report "),
+        Purpose::Landing { task } => format!("landing of task {task}, notice "),
         Purpose::Cancel { task } => format!("task {task} cancelled, notice "),
         Purpose::Question { .. } => "question ".into(),
         Purpose::Reply { to, by_default: false } => format!("reply to #{to} "),

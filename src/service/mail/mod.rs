@@ -27,11 +27,13 @@ pub struct Letter<'a> {
     pub fyi: bool,
     /// For a notice: how many hops led to what it reports.
     pub hops: u32,
+    /// Orca sends it in its sender's name, later than that said it. It is no part of what the sender does now.
+    pub is_relayed: bool,
 }
 
 impl<'a> Letter<'a> {
     pub fn new(from: impl Into<Party>, body: &'a str) -> Self {
-        Self { from: from.into(), body, purpose: Purpose::Text, urgent: false, fyi: false, hops: 0 }
+        Self { from: from.into(), body, purpose: Purpose::Text, urgent: false, fyi: false, hops: 0, is_relayed: false }
     }
 }
 
@@ -113,7 +115,7 @@ fn post(cx: &Change, to: Destination, letter: &Letter) -> Result<Message> {
         ..Message::new(letter.from.clone(), to, letter.body, cx.now)
     };
     if let Party::Agent(sender) = &letter.from {
-        if let Some(recipient) = message.to.party().filter(|_| message.wake) {
+        if let Some(recipient) = message.to.party().filter(|_| message.wake && !letter.is_relayed) {
             message.hops =
                 cx.db.session(sender)?.hops_of_next_mail(matches!(message.purpose, Purpose::Report { .. }), cx.now);
             sessions::tell(cx, sender, Input::Mailed(recipient.clone()))?;

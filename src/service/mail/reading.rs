@@ -8,6 +8,7 @@ use crate::model::{Actor, AgentName, Assignee, Id, Message, MessageId, Party, St
 use crate::service::delivery::take;
 use crate::service::folder::Folder;
 use crate::service::needs::{self, Ask};
+use crate::service::results;
 use crate::service::tasks::{self, TaskRow};
 use crate::service::{Change, View, sessions};
 use crate::store::events::Event;
@@ -54,7 +55,8 @@ pub fn show(view: &View, actor: &Actor, id: Id) -> Result<Shown> {
         .find_task(id.as_task())?
         .filter(|_| view.db.status_of(id.as_message()).is_ok_and(|status| status.is_none()))
     {
-        return tasks::row(view, task).map(Shown::Task);
+        let log = results::logs::read(view.home, task.id);
+        return tasks::row(view, task).map(|row| Shown::Task(TaskRow { log, ..row }));
     }
     let message = view.db.message(id.as_message())?;
     let leave = || Folder::of_actor(view.home, actor.clone()).leave_body(id, &message.body).ok();
@@ -111,7 +113,7 @@ fn persons_inbox(view: &View) -> Result<(String, Vec<Message>, Ticket)> {
     for need in needs::all(view, &view.db.members()?)? {
         let text = match need.ask {
             Ask::Read(_) => continue,
-            Ask::Look | Ask::Doctor => need.text.clone(),
+            Ask::Look | Ask::Doctor | Ask::Clear(_) => need.text.clone(),
             Ask::Answer(id) | Ask::Approve(id) => {
                 messages.extend(
                     view.db

@@ -4,7 +4,7 @@ use super::{Call, VERSION};
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::model::{Actor, Agent};
-use crate::service::crew::{binaries, keeper, launch, lifecycle, spawn, trees};
+use crate::service::crew::{binaries, keeper, launch, lifecycle, spawn};
 use crate::service::home::{Home, Info};
 use crate::service::request::{Answer, explain};
 use crate::service::{Team, handle};
@@ -44,7 +44,7 @@ pub fn team(version: &str, name: &str, key: &str, urgent: u8) -> Result<Team> {
 pub fn answer(team: &Team, call: Call) -> Answer {
     let done = match call {
         Call::Open { agent, closes_after_report } => open(team, *agent, closes_after_report).map(|()| Value::Null),
-        Call::Job(job) => handle(team, &Actor::Person, &job.into()),
+        Call::Job(job) => handle(team, &Actor::Person, &(*job).into()),
         Call::Stop => lifecycle::stop(team.home.clone()).map(|_| Value::Null),
     };
     team.poke();
@@ -63,7 +63,6 @@ fn open(team: &Team, agent: Agent, closes_after_report: bool) -> Result<()> {
     let agent = Agent { checkout, host: None, joined: None, ..agent };
     let opened = team
         .write(|cx| launch::enrol(cx, &agent, &config.program(&agent.program)?, closes_after_report))
-        .and_then(|()| trees::leave_setup_to(team, &agent))
         .and_then(|()| launch::open(team, &config, &agent.name, None));
     if opened.is_err() {
         spawn::forget(team, &agent.name)?;

@@ -6,6 +6,7 @@ use crate::model::{
     Agent, AgentName, Assignee, MAX_BODY, Message, Outcome, Party, Purpose, Reason, Role, Status, Task, TaskState,
 };
 use crate::service::mail::{consent, exchange};
+use crate::service::results::submit;
 use crate::service::tasks::{self, HANDOFF, ending};
 use crate::service::{Change, View, sessions};
 use crate::store::agents::Member;
@@ -121,7 +122,7 @@ fn from_host(cx: &Change, peer: &str, to: &Party, mut copy: Message) -> Result<M
         (copy.status, copy.open) = (Status::Held, true);
     }
     match copy.purpose {
-        Purpose::Report { task, attempt, failed, ref evidence } => {
+        Purpose::Report { task, attempt, failed, ref evidence, ref frozen } => {
             let is_by = |worker: &AgentName| {
                 (copy.from.is(worker) || copy.from == Party::Orca)
                     && is_theirs(cx, peer, &worker.into()).unwrap_or(false)
@@ -131,7 +132,10 @@ fn from_host(cx: &Change, peer: &str, to: &Party, mut copy: Message) -> Result<M
             };
             match cx.db.find_task(task)?.filter(is_current) {
                 Some(task) => {
-                    drop(ending::close(cx, Task { evidence: text::line(evidence, 1200), ..task }, &copy.body, failed)?)
+                    let submission = submit::from_host(cx, &task, text::line(evidence, 1200), frozen.clone(), failed)?;
+                    ending::take_report(cx, task, copy.from.clone(), &copy.body, failed, submission)?;
+                    // Its giver gets the report from here, once that is true.
+                    (copy.status, copy.open) = (Status::Delivered, false);
                 }
                 None => {
                     (copy.purpose, copy.wake, copy.body) =
@@ -139,7 +143,7 @@ fn from_host(cx: &Change, peer: &str, to: &Party, mut copy: Message) -> Result<M
                 }
             }
         }
-        Purpose::Task { .. } | Purpose::Cancel { .. } => copy.purpose = Purpose::Text,
+        Purpose::Task { .. } | Purpose::Cancel { .. } | Purpose::Landing { .. } => copy.purpose = Purpose::Text,
         Purpose::Text | Purpose::Question { .. } | Purpose::Reply { .. } => {}
     }
     cx.tx.add_message(copy)

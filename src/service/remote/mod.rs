@@ -25,7 +25,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Serialize, Deserialize)]
 pub enum Call {
     Open { agent: Box<Agent>, closes_after_report: bool },
-    Job(Job),
+    Job(Box<Job>),
     Stop,
 }
 
@@ -37,7 +37,10 @@ pub fn is_host(home: &Home) -> bool {
 pub(super) fn check_side(home: &Home, request: &Request) -> Result<()> {
     let what = match request {
         Request::Job(Job::Spawn(_)) => "workers are spawned",
-        Request::Edit(Edit::AddTask { .. }) => "tasks are added",
+        Request::Edit(Edit::AddTask(_)) => "tasks are added",
+        Request::Edit(Edit::Land { .. } | Edit::Reject { .. }) | Request::Job(Job::Diff { .. }) => {
+            "results are read and landed"
+        }
         _ => return Ok(()),
     };
     ensure!(!is_host(home), Error::refused(format!("{what} on the lead's machine"), "run `orca ask lead TEXT`"));
@@ -50,7 +53,7 @@ pub(super) fn forward(team: &Team, actor: &Actor, job: &Job) -> Result<Option<Va
     let (Job::Look { name, .. } | Job::Tail { name, .. } | Job::Keep { name }) = &mut job else { return Ok(None) };
     let agent = addresses::resolve(&team.view(), actor, name)?;
     *name = agent.name.to_string();
-    agent.host.map(|host| call(team, &host, &Call::Job(job))).transpose()
+    agent.host.map(|host| call(team, &host, &Call::Job(job.into()))).transpose()
 }
 
 /// Starts an agent on its host, if it has one.
@@ -64,7 +67,7 @@ pub(super) fn open(team: &Team, agent: &Agent, closes_after_report: bool) -> Res
 
 /// Closes an agent on its host, if it has one.
 pub(super) fn close(team: &Team, agent: &Agent) -> Result<()> {
-    let close = Call::Job(Job::Close { name: agent.name.to_string() });
+    let close = Call::Job(Job::Close { name: agent.name.to_string() }.into());
     agent.host.as_ref().map(|host| call(team, host, &close)).transpose().map(drop)
 }
 

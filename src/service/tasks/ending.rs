@@ -3,9 +3,12 @@
 use super::{TaskRow, advance, assignee, commands, in_hand, row};
 use crate::core::session::Input;
 use crate::model::{
-    Actor, Blocker, Error, Message, Outcome, Party, Progress, Purpose, Status, Task, TaskId, TaskState,
+    Actor, Blocker, Error, Frozen, Message, Objection, Outcome, Party, Progress, Purpose, Setback, Stage, Status, Task,
+    TaskId, TaskState,
 };
 use crate::service::mail::{self, Letter};
+use crate::service::results::submit::Submission;
+use crate::service::results::{self, review};
 use crate::service::{Change, View, remote, sessions};
 use crate::store::events::Topic;
 use crate::store::messages::{Body, Pick};
@@ -28,14 +31,15 @@ pub enum Reported {
 }
 
 /// `orca done`.
-pub fn done(cx: &Change, actor: &Actor, report: &str, failed: bool, evidence: &str) -> Result<Reported> {
+pub fn done(cx: &Change, actor: &Actor, report: &str, failed: bool, submission: Submission) -> Result<Reported> {
     mail::check_length(report)?;
     let no_task = || Error::refused("you have no open task", "run `orca task list`, or `orca send NAME TEXT`");
     let name = actor.agent().ok_or_else(no_task)?;
     if let Some(task) = in_hand(cx, name)? {
         sessions::tell(cx, name, Input::Reported)?;
-        let settled = settle(cx, Task { evidence: evidence.into(), ..task }, name.into(), report, failed)?;
-        return row(cx, settled).map(|row| Reported::Settled(row.into()));
+        sessions::tell(cx, name, Input::Mailed(task.giver.clone()))?;
+        return row(cx, take_report(cx, task, name.into(), report, failed, submission)?)
+            .map(|row| Reported::Settled(row.into()));
     }
     let lead = cx.db.agent(name)?.lead.map(Party::Agent);
     let to = cx.db.last_task(name)?.map(|task| task.giver).or(lead).ok_or_else(no_task)?;
@@ -43,11 +47,33 @@ pub fn done(cx: &Change, actor: &Actor, report: &str, failed: bool, evidence: &s
     Ok(Reported::PassedOn { to })
 }
 
-/// Marks a task's report as delivered to a giver that has read it in `orca run`.
+/// A worker's report ends its task, unless there is still something to verify.
+pub fn take_report(
+    cx: &Change,
+    task: Task,
+    from: Party,
+    report: &str,
+    failed: bool,
+    submission: Submission,
+) -> Result<Task> {
+    let Submission { evidence, frozen, work, has_check } = submission;
+    let task = Task { evidence, work: work.or(task.work), setback: None, check: None, ..task };
+    if task.reviews.is_some() {
+        return review::conclude(cx, task, report, !failed);
+    }
+    if failed || remote::is_host(cx.home) {
+        return settle_with(cx, task, from, report, failed, frozen);
+    }
+    cx.tx.set_report(task.id, Some(report))?;
+    let is_committed = task.work.as_ref().is_some_and(|work| work.commit.is_some());
+    results::go_on(cx, task, is_committed.then_some(Stage::Committing), has_check)
+}
+
+/// Marks what was mailed of a task as delivered, for one who has read it as a command's output.
 pub fn collect_report(cx: &Change, actor: &Actor, id: TaskId) -> Result<()> {
     for mail in cx.db.ids(actor, Status::Queued, Pick::Newest(REPORTS_SEARCHED))? {
         let purpose = cx.db.find_message(mail, Body::Start)?.map(|mail| mail.purpose);
-        if matches!(purpose, Some(Purpose::Report { task, .. }) if task == id) {
+        if matches!(purpose, Some(Purpose::Report { task, .. } | Purpose::Landing { task }) if task == id) {
             cx.tx.set_status(&[mail], Status::Delivered)?;
         }
     }
@@ -57,16 +83,36 @@ pub fn collect_report(cx: &Change, actor: &Actor, id: TaskId) -> Result<()> {
 /// Fails a task on orca's own word.
 pub fn fail(cx: &Change, task: Task, why: &str) -> Result<()> {
     withdraw(cx, &task)?;
-    settle(cx, task, Party::Orca, why, true).map(drop)
+    call_off_review(cx, &task)?;
+    let waits = task.reviews.map(|reviewed| format!(" Task {reviewed} waits until `orca task retry {}`.", task.id));
+    settle(cx, task, Party::Orca, &(why.to_owned() + &waits.unwrap_or_default()), true).map(drop)
 }
 
-fn settle(cx: &Change, task: Task, from: Party, report: &str, failed: bool) -> Result<Task> {
+/// Ends a task, and tells its giver.
+pub fn settle(cx: &Change, task: Task, from: Party, report: &str, failed: bool) -> Result<Task> {
+    settle_with(cx, task, from, report, failed, None)
+}
+
+fn settle_with(
+    cx: &Change,
+    task: Task,
+    from: Party,
+    report: &str,
+    failed: bool,
+    frozen: Option<Frozen>,
+) -> Result<Task> {
+    let is_relayed = !task.is_running();
+    let asker = task.landing.as_ref().map(|landing| landing.by.clone()).filter(|asker| failed && *asker != task.giver);
     let task = close(cx, task, report, failed)?;
+    asker
+        .iter()
+        .try_for_each(|asker| mail::notify(cx, asker, &format!("Task {} has failed, and will not land.", task.id)))?;
     let stuck = tell_dependents(cx, &task)?;
     if !task.handoff {
-        let purpose =
-            Purpose::Report { task: task.id, attempt: task.attempt, failed, evidence: stuck + &task.evidence };
-        mail::post_to(cx, task.giver.clone(), &Letter { purpose, ..Letter::new(from, report) })?;
+        // What a host says of a result would be out of date by the time that it is read.
+        let evidence = stuck + &if remote::is_host(cx.home) { task.evidence.clone() } else { results::evidence(&task) };
+        let purpose = Purpose::Report { task: task.id, attempt: task.attempt, failed, evidence, frozen };
+        mail::post_to(cx, task.giver.clone(), &Letter { purpose, is_relayed, ..Letter::new(from, report) })?;
     }
     Ok(task)
 }
@@ -131,6 +177,8 @@ pub fn call_off(cx: &Change, by: &Party, task: Task) -> Result<Task> {
     recall(cx, by, &task)?;
     let task = task.ended(Outcome::Cancelled, cx.now);
     cx.tx.update_task(&task)?;
+    // Without its review, a result can go no further.
+    review::reviewed_by(cx, &task)?.into_iter().try_for_each(|reviewed| call_off(cx, by, reviewed).map(drop))?;
     cx.tx.record(Topic::Task, by.clone(), &format!("cancelled task {}", task.id), cx.now)?;
     let stuck = tell_dependents(cx, &task)?;
     if *by != task.giver && !task.handoff && !remote::is_host(cx.home) {
@@ -154,14 +202,60 @@ pub fn retry(cx: &Change, actor: &Actor, id: TaskId, to: Option<&str>) -> Result
     let assignee = to.map_or(Ok(task.assignee.clone()), |name| assignee(cx, actor, &task.giver, name))?;
     recall(cx, &actor.into(), &task)?;
     let state = TaskState::Waiting(Blocker::Unscheduled);
-    cx.tx.update_task(&Task { assignee, state, skips_sync: false, evidence: String::new(), ..task })?;
+    // The earlier attempt's work stays on record until the next begins, so that its worker can be told where that is.
+    let work = task.work.clone().map(|work| crate::model::Work { commit: None, ..work });
+    let Task { title, giver, after, gate, handoff, attempt, terms, reviews, .. } = task;
+    let task =
+        Task { id, title, after, gate, handoff, attempt, terms, reviews, work, state, ..Task::new(giver, assignee) };
+    super::ensure_worktree(cx, &task)?;
+    cx.tx.update_task(&Task { landing: task.asked_landing(cx.now), ..task })?;
     cx.tx.set_report(id, None)?;
     advance(cx)?;
     cx.db.task(id)
 }
 
+/// `orca task reject`.
+pub fn reject(cx: &Change, actor: &Actor, id: TaskId, words: &str) -> Result<Task> {
+    mail::check_length(words)?;
+    let task = owned_task(cx, actor, id)?;
+    let has_landed = task.work.as_ref().is_some_and(|work| work.landed.is_some());
+    ensure!(
+        !has_landed,
+        Error::refused(format!("task {id} has landed"), "for a change to it run `orca task add TEXT`")
+    );
+    let has_worker = task.worker().map(|name| cx.db.find_agent(name)).transpose()?.flatten().is_some();
+    ensure!(
+        (task.progress() == Progress::Done || task.stage().is_some()) && task.reviews.is_none() && has_worker,
+        Error::refused(
+            format!("task {id} is {}, and has no result to send back", task.progress()),
+            format!("run `orca show {id}`")
+        )
+    );
+    recall(cx, &actor.into(), &task)?;
+    let setback = Setback {
+        objection: Objection::Rejected,
+        why: format!("{actor} has rejected its result"),
+        details: words.into(),
+    };
+    results::send_back(cx, Task { landing: task.asked_landing(cx.now), ..task }, setback)
+}
+
+/// Ends the review that a task waits for, if there is one.
+fn call_off_review(cx: &Change, task: &Task) -> Result<()> {
+    let Some(Stage::Reviewing(Some(id))) = task.stage() else { return Ok(()) };
+    let Some(review) = cx.db.find_task(id)?.filter(Task::is_live) else { return Ok(()) };
+    recall(cx, &Party::Orca, &review)?;
+    cx.tx.update_task(&review.ended(Outcome::Cancelled, cx.now))
+}
+
 /// Stops an attempt that is under way.
-fn recall(cx: &Change, by: &Party, task: &Task) -> Result<()> {
+pub(super) fn recall(cx: &Change, by: &Party, task: &Task) -> Result<()> {
+    let is_moving = task.landing.as_ref().is_some_and(|landing| landing.is_moving);
+    ensure!(
+        !is_moving,
+        Error::refused(format!("task {} is landing at this moment", task.id), format!("run `orca show {}`", task.id))
+    );
+    call_off_review(cx, task)?;
     if let TaskState::Running { worker, .. } = &task.state
         && withdraw(cx, task)?
     {

@@ -2,13 +2,17 @@
 
 pub mod ending;
 pub mod supervise;
+pub mod timeout;
 
+use super::crew::spawn;
 use super::delivery::take;
 use super::mail::{self, Letter, addresses};
-use super::{Change, View, remote};
+use super::request::NewTask;
+use super::{Change, View, health, remote, results};
 use crate::core::schedule::{self, Candidate, Move};
 use crate::model::{
-    Actor, AgentName, Assignee, Blocker, Error, Gate, Id, Party, Progress, Purpose, Role, Task, TaskId, TaskState,
+    Actor, AgentName, Assignee, Blocker, Check, CommitId, Error, Gate, Id, Party, Progress, Purpose, Role, Task,
+    TaskId, TaskState,
 };
 use crate::store::agents::Member;
 use crate::store::events::Topic;
@@ -34,6 +38,18 @@ pub struct TaskRow {
     pub report: Option<String>,
     pub evidence: String,
     pub handoff: bool,
+    /// Its result, and what that became on the branch.
+    pub commit: Option<CommitId>,
+    pub landed: Option<CommitId>,
+    pub check: Option<Check>,
+    pub returns: u8,
+    /// The task whose result it reviews.
+    pub reviews: Option<TaskId>,
+    /// Since it reached a worker, until it ended.
+    pub seconds: Option<f64>,
+    /// Of its checks and hooks. Only `show` gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
     /// No courier runs, so nothing will come of it until `orca` is run.
     pub team_stopped: bool,
 }
@@ -41,7 +57,10 @@ pub struct TaskRow {
 pub fn row(view: &View, task: Task) -> Result<TaskRow> {
     let (text, report) = view.db.task_texts(task.id)?;
     let (agent, state, reason) = (task.worker().cloned(), task.progress(), task.reason());
-    let Task { id, giver: from, after, evidence, handoff, .. } = task;
+    let end = if let TaskState::Ended { at, .. } = task.state { at } else { view.now };
+    let (evidence, seconds) = (results::evidence(&task), task.started_at.map(|start| (end - start).as_seconds()));
+    let Task { id, giver: from, after, handoff, check, returns, reviews, work, .. } = task;
+    let (commit, landed) = work.map(|work| (work.commit, work.landed.map(|landed| landed.end))).unwrap_or_default();
     Ok(TaskRow {
         id,
         agent,
@@ -53,6 +72,13 @@ pub fn row(view: &View, task: Task) -> Result<TaskRow> {
         report,
         evidence,
         handoff,
+        commit: commit.filter(|_| reviews.is_none()),
+        landed,
+        check,
+        returns,
+        reviews,
+        seconds,
+        log: None,
         team_stopped: view.home.info.stopped,
     })
 }
@@ -82,37 +108,71 @@ fn assignee(view: &View, actor: &Actor, giver: &Party, name: &str) -> Result<Ass
 }
 
 /// `orca task add`.
-pub fn give(cx: &Change, actor: &Actor, text: &str, to: Option<&str>, after: &[TaskId], gate: bool) -> Result<Task> {
-    let assignee = to.map_or(Ok(Assignee::Anyone), |name| assignee(cx, actor, &actor.into(), name))?;
-    add(
-        cx,
-        Task {
-            after: after.into(),
-            gate: if gate { Gate::Closed } else { Gate::None },
-            ..Task::new(actor.into(), assignee)
-        },
-        text,
-    )
+pub fn give(cx: &Change, actor: &Actor, NewTask { text, to, after, gate, terms }: &NewTask) -> Result<Task> {
+    let assignee = to.as_ref().map_or(Ok(Assignee::Anyone), |name| assignee(cx, actor, &actor.into(), name))?;
+    let gate = if *gate { Gate::Closed } else { Gate::None };
+    let task = Task { after: after.clone(), gate, terms: terms.clone(), ..Task::new(actor.into(), assignee) };
+    ensure_worktree(cx, &task)?;
+    terms
+        .review
+        .iter()
+        .try_for_each(|program| spawn::check_reviewer(cx, &health::config(cx.home).0, actor, program))?;
+    add(cx, task, text)
+}
+
+/// Only work in a worktree of its own can land or be reviewed.
+fn ensure_worktree(view: &View, task: &Task) -> Result<()> {
+    let could_take =
+        |agent: &Candidate| agent.own_tree.is_some() && task.worker().is_none_or(|worker| *worker == agent.name);
+    ensure!(
+        !task.terms.need_a_worktree() || candidates(view)?.iter().any(could_take),
+        Error::refused(
+            "--land and --review need a worker with a worktree of its own",
+            "give the task to `orca spawn`, or start the team with `orca --worktree`"
+        )
+    );
+    Ok(())
 }
 
 pub fn add(cx: &Change, task: Task, text: &str) -> Result<Task> {
-    mail::check_length(text)?;
     ensure!(
         cx.db.live_tasks()?.len() < MAX_LIVE,
         Error::refused(format!("{MAX_LIVE} tasks are open"), "finish some, or run `orca task cancel ID`")
     );
-    task.after.iter().try_for_each(|&id| cx.db.task(id).map(drop))?;
-    let task = Task { title: title(text), ..task };
-    let id = cx.tx.add_task(&task, text)?;
-    cx.tx.record(Topic::Task, task.giver, &format!("added task {id}: {}", task.title), cx.now)?;
+    let id = insert(cx, task, text)?;
     advance(cx)?;
     cx.db.task(id)
+}
+
+/// Stores a task, and leaves starting it to the next [`advance`].
+pub fn insert(cx: &Change, task: Task, text: &str) -> Result<TaskId> {
+    mail::check_length(text)?;
+    task.after.iter().try_for_each(|&id| cx.db.task(id).map(drop))?;
+    let task = Task { title: title(text), landing: task.asked_landing(cx.now), ..task };
+    let id = cx.tx.add_task(&task, text)?;
+    cx.tx.record(Topic::Task, task.giver, &format!("added task {id}: {}", task.title), cx.now).map(|()| id)
+}
+
+fn candidates(view: &View) -> Result<Vec<Candidate>> {
+    let members = view.db.members()?;
+    let candidate = |Member { agent, session }: &Member| {
+        let lead = members.iter().map(|member| &member.agent).find(|lead| agent.lead.as_ref() == Some(&lead.name));
+        Candidate {
+            name: agent.name.clone(),
+            role: agent.role,
+            lead: agent.lead.clone(),
+            state: session.state(),
+            own_tree: results::own_tree(agent, lead),
+        }
+    };
+    Ok(members.iter().map(candidate).collect())
 }
 
 /// What [`advance`] would do.
 pub fn pending_moves(view: &View) -> Result<Vec<(TaskId, Move)>> {
     let live = view.db.live_tasks()?;
-    let waiting: Vec<&Task> = live.iter().filter(|task| matches!(task.state, TaskState::Waiting(_))).collect();
+    let waiting: Vec<&Task> =
+        live.iter().filter(|task| matches!(task.state, TaskState::Waiting(_) | TaskState::Returned { .. })).collect();
     if waiting.is_empty() {
         return Ok(vec![]);
     }
@@ -122,14 +182,7 @@ pub fn pending_moves(view: &View) -> Result<Vec<(TaskId, Move)>> {
             earlier.extend(view.db.find_task(id)?.map(|task| (id, task.progress())));
         }
     }
-    let candidate = |Member { agent, session }| Candidate {
-        name: agent.name,
-        role: agent.role,
-        lead: agent.lead,
-        state: session.state(),
-        has_worktree: agent.worktree.is_some(),
-    };
-    Ok(schedule::plan(&live, &earlier, &view.db.members()?.into_iter().map(candidate).collect::<Vec<_>>()))
+    Ok(schedule::plan(&live, &earlier, &candidates(view)?))
 }
 
 /// Starts every waiting task that can start, and notes why the others cannot.
@@ -152,53 +205,44 @@ pub fn advance(cx: &Change) -> Result<()> {
     Ok(())
 }
 
-/// The outcome of the courier's work on a task's worktree.
-pub fn prepared(cx: &Change, id: TaskId, worker: &AgentName, outcome: Result<()>) -> Result<()> {
-    let task = cx.db.task(id)?;
-    match outcome {
-        _ if task.state != (TaskState::Preparing { worker: worker.clone() }) => Ok(()),
-        Ok(()) => start(cx, task, worker.clone()),
-        Err(error) => ending::fail(cx, task, &format!("It could not start: {error:#}")),
-    }
-}
-
-fn start(cx: &Change, task: Task, worker: AgentName) -> Result<()> {
-    let mut body = cx.db.task_texts(task.id)?.0;
-    for &earlier in &task.after {
-        body += &report_for(cx, earlier, &worker)?;
-    }
-    if task.handoff {
-        body += HANDOFF;
-    }
+/// Hands a task, or its result that has come back, to a worker.
+pub(super) fn start(cx: &Change, task: Task, worker: AgentName) -> Result<()> {
+    let body = match &task.setback {
+        Some(setback) => results::words_of_return(&task, setback),
+        None => first_words(cx, &task, &worker)?,
+    } + if task.handoff { HANDOFF } else { "" };
     let attempt = task.attempt + 1;
-    let letter = Letter { purpose: Purpose::Task { task: task.id, attempt }, ..Letter::new(task.giver.clone(), &body) };
+    let purpose = Purpose::Task { task: task.id, attempt };
+    let letter = Letter { purpose, is_relayed: task.setback.is_some(), ..Letter::new(task.giver.clone(), &body) };
     let mail = mail::post_to(cx, &worker, &letter)?.id;
     cx.tx.record(Topic::Task, &worker, &format!("started task {}", task.id), cx.now)?;
-    cx.tx.update_task(&Task { attempt, state: TaskState::Running { worker, mail, since: cx.now }, ..task })
+    let (started_at, state) = (task.started_at.or(Some(cx.now)), TaskState::Running { worker, mail, since: cx.now });
+    cx.tx.update_task(&Task { attempt, started_at, state, ..task })
+}
+
+fn first_words(view: &View, task: &Task, worker: &AgentName) -> Result<String> {
+    let mut body = view.db.task_texts(task.id)?.0;
+    for &earlier in &task.after {
+        body += &report_for(view, earlier, task, worker)?;
+    }
+    Ok(body + &task.reviews.map(|reviewed| results::review::diff_for(view, reviewed)).unwrap_or_default())
 }
 
 /// An earlier task's report, as it is added to the text of one that comes after it.
-fn report_for(view: &View, earlier: TaskId, reader: &AgentName) -> Result<String> {
-    let (reader, report) = (view.db.agent(reader)?, view.db.task_texts(earlier)?.1.unwrap_or_default());
-    let author = view
-        .db
-        .find_task(earlier)?
-        .and_then(|task| task.worker().cloned())
-        .map(|name| view.db.find_agent(&name))
-        .transpose()?
-        .flatten();
-    let by = author.map(|author| match (&author.worktree, &reader.worktree) {
-        (None, _) => format!(" by {}", author.name),
-        (Some(_), Some(_)) => format!(" by {}, whose work is in your worktree", author.name),
-        (Some(slug), None) => format!(
-            " by {}, whose work is in {} until `orca-worktree merge {slug}`",
-            author.name,
-            author.checkout.display()
-        ),
-    });
+fn report_for(view: &View, id: TaskId, later: &Task, reader: &AgentName) -> Result<String> {
+    let (reader, report) = (view.db.agent(reader)?, view.db.task_texts(id)?.1.unwrap_or_default());
+    let earlier = view.db.find_task(id)?;
+    let by = earlier.as_ref().and_then(Task::worker).map(|author| format!(" by {author}")).unwrap_or_default();
+    let place = match (earlier.as_ref().and_then(|earlier| earlier.work.as_ref()), &later.work) {
+        (Some(_), Some(_)) => ", whose work is in your worktree".into(),
+        (Some(work), None) if work.to_land().is_some() => {
+            format!(", whose work has not landed; `orca diff {id}` shows it")
+        }
+        _ => String::new(),
+    };
     // A file here is of no use on another machine.
-    let report = if reader.is_here() { take::inline(view, &reader.name, earlier.into(), &report)? } else { report };
-    Ok(format!("\n\nReport on task {earlier}{}:\n{report}", by.unwrap_or_default()))
+    let report = if reader.is_here() { take::inline(view, &reader.name, id.into(), &report)? } else { report };
+    Ok(format!("\n\nReport on task {id}{by}{place}:\n{report}"))
 }
 
 /// The id by which `orca show` gives a task. On a host, a message may have the task's own.

@@ -3,7 +3,7 @@
 use super::ending;
 use crate::core::session::{Input, Session};
 use crate::core::supervision::{self, QUIET_AFTER};
-use crate::model::{AgentName, Ending, Party, Timestamp};
+use crate::model::{AgentName, Ending, Party, Task, Timestamp};
 use crate::service::mail::{self, Letter, questions};
 use crate::service::{Change, View, sessions};
 use crate::store::events::Topic;
@@ -101,7 +101,8 @@ pub fn died(cx: &Change, name: &AgentName, how: &str, screen: &str) -> Result<()
     );
 
     let mut tasks = cx.db.live_tasks()?;
-    tasks.retain(|task| task.is_for(name));
+    // A result that has been handed in needs its worker only if it comes back.
+    tasks.retain(|task| task.is_for(name) && task.stage().is_none());
     let is_awaited = !tasks.is_empty() || !unanswered.is_empty();
     tasks.into_iter().try_for_each(|task| ending::fail(cx, task, &what))?;
     for asked in unanswered {
@@ -117,6 +118,30 @@ pub fn died(cx: &Change, name: &AgentName, how: &str, screen: &str) -> Result<()
     }
 }
 
+/// What keeps a task from getting anywhere until somebody steps in.
+pub fn stall(view: &View, task: &Task) -> Result<Option<String>> {
+    let Some(name) = task.worker().filter(|_| task.is_running()) else {
+        return Ok(task.reason().filter(|_| task.hold.is_some() || task.needs_approval()));
+    };
+    let (session, has_waking, questions) = (view.db.session(name)?, view.db.has_waking(name)?, questions::live(view)?);
+    if let Some(trouble) = supervision::trouble(&session, has_waking, view.now) {
+        return Ok(Some(format!("{name} {trouble}; see `orca attach {name}`")));
+    }
+    if let Some(asked) = questions.iter().find(|asked| asked.from.is(name)) {
+        return Ok(Some(format!(
+            "{name} has asked {}: {}; see `orca show {}`",
+            asked.to,
+            text::line(&asked.body, 300),
+            asked.id
+        )));
+    }
+    let has_stopped =
+        session.has_stopped(view.now) && !session.wants_turn(has_waking) && super::in_hand(view, name)?.is_some();
+    let is_stalled = has_stopped && !supervision::awaits_others(name, &questions, &view.db.live_tasks()?);
+    Ok(is_stalled
+        .then(|| format!("{name} has stopped without reporting; to have it go on, run `orca send {name} TEXT`")))
+}
+
 /// Whether an agent has had a task, and nothing more involves it.
 pub fn has_finished(view: &View, name: &AgentName) -> Result<bool> {
     Ok(!supervision::is_involved(name, &questions::live(view)?, &view.db.live_tasks()?)
@@ -129,7 +154,7 @@ pub fn tell_of_quiet_workers(cx: &Change, lead: &AgentName) -> Result<Option<Str
     for (worker, since) in cx.db.quiet_workers(lead, cx.now - QUIET_AFTER)? {
         let is_expected = match cx.db.running_task(&worker)? {
             Some(running) => running.handoff,
-            None => cx.db.last_task(&worker)?.is_some_and(|task| !task.is_live()),
+            None => cx.db.last_task(&worker)?.is_some_and(|task| !task.is_live() || task.stage().is_some()),
         };
         quiet.extend((!is_expected).then(|| format!("{worker} ({})", cx.now - since)));
         cx.tx.note_quiet_told(&worker, since)?;

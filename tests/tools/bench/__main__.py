@@ -4,9 +4,9 @@ import sys
 
 from .agents import footprint, hcom, remote, supervision, wake
 from .commands import bridge, commands, large, teams, worktrees
-from .trees import listing, ready
+from .trees import landing, listing, ready
 
-PARTS = [commands, teams, large, bridge, ready, listing, worktrees, wake, hcom, supervision, remote, footprint]
+PARTS = [commands, teams, large, bridge, ready, listing, landing, worktrees, wake, hcom, supervision, remote, footprint]
 
 for part in PARTS:
     if part.__name__ in sys.argv[1:] or not sys.argv[1:]:

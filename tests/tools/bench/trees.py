@@ -85,3 +85,32 @@ def edit(file: Path, n: int) -> None:
     lines = file.read_text().splitlines(keepends=True) if file.exists() else []
     lines[n : n + 1] = [f"edit {next(COUNTER)}\n"]
     file.write_text("".join(lines))
+
+
+def landing() -> None:
+    """Eight trees behind a check of 3 s. Each arm has a repository of its own, and starts cold."""
+    check = "sleep 3; test ! -e bad"
+
+    def time_of(peer: bool, bad: int | None) -> float:
+        with World() as w:
+            project(w, 2000, 0)
+            w.git("config", "orca.check", check)
+            w.commit({".config/wt.toml": f'[pre-merge]\ntest = "{check}"\n'})
+            slugs = [f"job-{n}" for n in range(8)]
+            for n, slug in enumerate(slugs):
+                if peer:
+                    w.run(WT, "switch", "--create", slug, "--no-cd", "--yes")
+                w.commit({"bad" if n == bad else slug: "x"}, Path(f"{w.repo}.{slug}") if peer else create(w, slug))
+            os.sync()
+            by_peer = "; ".join(f"{WT} -C {w.repo}.{slug} merge --yes --no-remove" for slug in slugs)
+            taken = Command(
+                w, ["sh", "-c", (by_peer if peer else f"orca-worktree merge {' '.join(slugs)}") + "; true"]
+            )()
+            assert w.git("ls-files", "job-*", "bad").split() == [slug for n, slug in enumerate(slugs) if n != bad]
+            return taken
+
+    cases = {"all pass": None, "the first fails": 0, "the fifth fails": 4, "the last fails": 7}
+    table(
+        "Landing 8 trees",
+        {name: {"worktrunk": time_of(True, bad), "orca": time_of(False, bad)} for name, bad in cases.items()},
+    )

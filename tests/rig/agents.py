@@ -1,0 +1,27 @@
+"""What differs between the real agents."""
+
+import json
+
+from .model import sh
+from .wire import Call
+from .world import World
+
+
+def allow_edits(real: World) -> None:
+    """Settings under which each agent edits its own checkout without asking, and nothing else."""
+    sandbox = {"enabled": True, "failIfUnavailable": True, "allowUnsandboxedCommands": False}
+    real.write("~/.claude/settings.json", {"permissions": {"defaultMode": "acceptEdits"}, "sandbox": sandbox})
+    settings = json.loads((real.home / ".gemini/settings.json").read_text())
+    settings["general"]["defaultApprovalMode"] = "auto_edit"
+    real.write("~/.gemini/settings.json", settings)
+    real.say("skills", "install")
+
+
+def write(kind: str, path: object) -> Call:
+    """With the agent's own tool for it."""
+    return {
+        "claude": Call("Write", {"file_path": str(path), "content": "made\n"}),
+        "codex": sh(f"echo made > {path}"),
+        "gemini": Call("write_file", {"file_path": str(path), "content": "made\n"}),
+        "opencode": Call("write", {"filePath": str(path), "content": "made\n"}),
+    }[kind]
