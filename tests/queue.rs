@@ -252,3 +252,11 @@ fn a_mend_for_a_red_base_is_found_wherever_it_waits() {
         assert_eq!(world.landed, [at]);
     }
 }
+
+#[test]
+fn entries_that_need_each_other_are_refused() {
+    let mut world = World { needs: [(0, 1), (1, 0)].into(), ..World::default() };
+    (0..3).for_each(|_| _ = world.submit(Nature::Good));
+    world.run_to_the_end();
+    assert_eq!((world.landed, world.refused.len()), (vec![2], 2));
+}

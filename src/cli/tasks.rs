@@ -99,6 +99,7 @@ fn open_worker(caller: &Caller, args: &args::NewWorker, keep_open: bool, handoff
         worktree: worktree.clone(),
         host: on.clone(),
         keep_open,
+        is_for_one_task: false,
     };
     caller.ask(Job::Spawn(Spawn { text: text.read()?, worker, after: task_ids(after), handoff, terms: terms.into() }))
 }

@@ -75,6 +75,11 @@ pub fn run(ground: &mut impl Ground) -> Result<()> {
             ground.refuse(entry, Refusal::Behind(need.clone()))?;
             continue;
         }
+        // Entries that need each other can never land.
+        if waiting.iter().all(|entry| !entry.needs.is_empty()) {
+            ground.refuse(&waiting[0], Refusal::Behind(waiting[0].needs[0].clone()))?;
+            continue;
+        }
         let batch = stack(ground, &base, &waiting)?;
         if !batch.is_empty() {
             narrow(ground, &base, &batch)?;

@@ -45,10 +45,9 @@ pub fn is_due(task: &Task, now: Timestamp) -> bool {
     task.hold.as_ref().is_none_or(|hold| now.is_past(hold.tried_at, hold.pause))
 }
 
-/// Whether it has had its time. One that waits through no fault of its own has not.
 pub fn has_timed_out(task: &Task, now: Timestamp) -> bool {
-    let is_excused = task.hold.is_some() || task.landing.as_ref().is_some_and(|landing| landing.is_moving);
-    let is_over = task.started_at.zip(task.terms.timeout).is_some_and(|(start, timeout)| now >= start + timeout);
+    let is_excused = task.landing.as_ref().is_some_and(|landing| landing.is_moving);
+    let is_over = task.timed_from.zip(task.terms.timeout).is_some_and(|(start, timeout)| now >= start + timeout);
     task.is_live() && is_over && !is_excused
 }
 

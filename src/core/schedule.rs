@@ -9,15 +9,17 @@ pub struct Candidate {
     pub role: Role,
     pub lead: Option<AgentName>,
     pub state: State,
-    /// The worktree in which its tasks have results. It has none if it shares its lead's checkout.
-    pub own_tree: Option<String>,
+    pub worktree: Option<String>,
+    /// Its tasks have results there. One that shares its lead's tree does not.
+    pub owns_tree: bool,
+    pub is_for_one_task: bool,
 }
 
 impl Candidate {
     /// Whether it takes this task, which is for anyone.
     fn can_take(&self, task: &Task) -> bool {
         let is_theirs = task.giver == Party::Person || self.lead.as_ref().is_some_and(|lead| task.giver.is(lead));
-        let is_equipped = self.own_tree.is_some() || !task.terms.need_a_worktree();
+        let is_equipped = !self.is_for_one_task && (self.owns_tree || !task.terms.need_a_worktree());
         self.state != State::Exited && self.role == Role::Worker && is_theirs && is_equipped
     }
 
@@ -46,11 +48,11 @@ struct Busy<'a> {
 impl<'a> Busy<'a> {
     fn add(&mut self, worker: &'a Candidate) {
         self.workers.insert(&worker.name);
-        self.trees.extend(worker.own_tree.as_deref());
+        self.trees.extend(worker.worktree.as_deref());
     }
 
     fn obstacle(&self, worker: &Candidate) -> Option<Blocker> {
-        match &worker.own_tree {
+        match worker.worktree.as_ref().filter(|_| worker.owns_tree) {
             _ if self.workers.contains(&worker.name) => Some(Blocker::WorkerBusy(worker.name.clone())),
             Some(slug) if self.trees.contains(slug.as_str()) => Some(Blocker::TreeBusy(slug.clone())),
             // Its files are about to be replaced.
@@ -60,7 +62,7 @@ impl<'a> Busy<'a> {
     }
 }
 
-/// What changes for the `live` tasks, oldest first. `earlier` has the progress of each task that one comes after.
+/// What changes for the `live` tasks. `earlier` has the progress of each task that one comes after.
 pub fn plan(live: &[Task], earlier: &BTreeMap<TaskId, Progress>, agents: &[Candidate]) -> Vec<(TaskId, Move)> {
     let worker_of = |task: &Task| agents.iter().find(|agent| task.is_for(&agent.name));
     let (mut busy, mut moves) = (Busy::default(), Vec::new());
@@ -82,13 +84,18 @@ pub fn plan(live: &[Task], earlier: &BTreeMap<TaskId, Progress>, agents: &[Candi
         }
         busy.add(worker);
     }
-    for task in live.iter().filter(|task| matches!(task.state, TaskState::Waiting(_))) {
+    // A task for one worker has no other to go to.
+    let (for_anyone, for_one): (Vec<&Task>, Vec<&Task>) = live
+        .iter()
+        .filter(|task| matches!(task.state, TaskState::Waiting(_)))
+        .partition(|task| task.assignee == Assignee::Anyone);
+    for task in for_one.into_iter().chain(for_anyone) {
         match obstacle(task, earlier).map_or_else(|| choose(task, agents, &busy), Err) {
             Err(blocker) if task.state == TaskState::Waiting(blocker.clone()) => {}
             Err(blocker) => moves.push((task.id, Move::Wait(blocker))),
             Ok(worker) => {
                 busy.add(worker);
-                let next = if worker.own_tree.is_some() && !task.skips_sync { Move::Prepare } else { Move::Start };
+                let next = if worker.owns_tree && !task.skips_sync { Move::Prepare } else { Move::Start };
                 moves.push((task.id, next(worker.name.clone())));
             }
         }
@@ -128,7 +135,15 @@ mod tests {
     }
 
     fn worker(called: &str, state: State) -> Candidate {
-        Candidate { name: name(called), role: Role::Worker, lead: Some(name("lead")), state, own_tree: None }
+        Candidate {
+            name: name(called),
+            role: Role::Worker,
+            lead: Some(name("lead")),
+            state,
+            worktree: None,
+            owns_tree: false,
+            is_for_one_task: false,
+        }
     }
 
     fn task(id: i64, assignee: Assignee) -> Task {
@@ -189,14 +204,17 @@ mod tests {
             task(4, Assignee::Anyone),
             Task { state: TaskState::Waiting(Blocker::NoFreeWorker), ..task(5, Assignee::Anyone) },
         ];
-        let agents =
-            [worker("ann", State::Idle), Candidate { own_tree: Some("job".into()), ..worker("bob", State::Idle) }];
+        let agents = [
+            worker("ann", State::Idle),
+            Candidate { worktree: Some("job".into()), owns_tree: true, ..worker("bob", State::Idle) },
+        ];
         assert_eq!(moves(&live, &agents), [Move::Wait(Blocker::WorkerBusy(name("ann"))), Move::Prepare(name("bob"))]);
     }
 
     #[test]
     fn a_worker_goes_on_while_its_result_is_checked_and_takes_it_back_before_anything_new() {
-        let in_tree = |called, state| Candidate { own_tree: Some("job".into()), ..worker(called, state) };
+        let in_tree =
+            |called, state| Candidate { worktree: Some("job".into()), owns_tree: true, ..worker(called, state) };
         let with = |state| Task { state, work: Some(Work::default()), ..task(7, Assignee::Anyone) };
         let checked = with(TaskState::Verifying { worker: name("ann"), stage: Stage::Checking });
         let returned = with(TaskState::Returned { worker: name("ann") });
@@ -213,6 +231,27 @@ mod tests {
         assert_eq!(
             moves(&[to("ann")], &[in_tree("ann", State::Working)]),
             [Move::Wait(Blocker::WorkerInTurn(name("ann")))]
+        );
+    }
+
+    #[test]
+    fn a_spawned_worker_gets_its_own_task_first_and_a_reviewer_no_other() {
+        let live = [task(1, Assignee::Anyone), task(2, Assignee::Worker(name("ann")))];
+        let agents =
+            [worker("ann", State::Starting), Candidate { is_for_one_task: true, ..worker("bob", State::Idle) }];
+        let wanted = [(TaskId(2), Move::Start(name("ann"))), (TaskId(1), Move::Wait(Blocker::NoFreeWorker))];
+        assert_eq!(plan(&live, &BTreeMap::new(), &agents), wanted);
+    }
+
+    #[test]
+    fn a_tree_is_not_cleared_under_a_worker_that_shares_it() {
+        let sharing =
+            |called, owns_tree| Candidate { worktree: Some("job".into()), owns_tree, ..worker(called, State::Idle) };
+        let state = TaskState::Running { worker: name("bob"), mail: MessageId(2), since: Timestamp::NEVER };
+        let live = [Task { state, ..task(1, Assignee::Anyone) }, task(3, Assignee::Worker(name("ann")))];
+        assert_eq!(
+            moves(&live, &[sharing("ann", true), sharing("bob", false)]),
+            [Move::Wait(Blocker::TreeBusy("job".into()))]
         );
     }
 }

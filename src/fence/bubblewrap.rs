@@ -59,7 +59,7 @@ pub fn arguments(fence: &Fence) -> Vec<OsString> {
         needed.iter().filter_map(top).collect::<BTreeSet<_>>().iter().for_each(|top| mounts.bind("--ro-bind", top));
     }
     fence.writable.iter().chain([&fence.cache]).for_each(|path| mounts.bind("--bind", path));
-    fence.protected.iter().for_each(|path| mounts.bind("--ro-bind", path));
+    fence.protected.iter().chain(&fence.reserved).for_each(|path| mounts.bind("--ro-bind", path));
     fence.writable_within.iter().for_each(|path| mounts.bind("--bind", path));
 
     hidden::always().iter().for_each(|path| mounts.hide(path));

@@ -5,6 +5,7 @@ mod bubblewrap;
 mod environment;
 mod hidden;
 mod outcome;
+mod placeholders;
 mod seatbelt;
 
 pub use outcome::{End, Ran};
@@ -13,6 +14,7 @@ use crate::model::Error;
 use crate::sys::{clock, files, process, text};
 use anyhow::Result;
 use outcome::Tail;
+use placeholders::Placeholders;
 use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
@@ -36,7 +38,9 @@ pub struct Fence {
     pub visible: Vec<PathBuf>,
     /// What stays readable and unchanged, even inside a writable folder.
     pub protected: Vec<PathBuf>,
-    /// The exceptions to that.
+    /// The same, and if they do not exist, they cannot be made.
+    pub reserved: Vec<PathBuf>,
+    /// The exceptions to those.
     pub writable_within: Vec<PathBuf>,
     /// Writable, and kept from one command to the next.
     pub cache: PathBuf,
@@ -45,10 +49,11 @@ pub struct Fence {
     pub environment: Vec<(OsString, OsString)>,
 }
 
-/// A program in a fence, ready to start. Its temporary folder lasts as long as this does.
+/// A program in a fence, ready to start. What it needs on disk lasts as long as this does.
 pub struct Fenced {
     pub command: Command,
     _temporary: Option<TempDir>,
+    _placeholders: Option<Placeholders>,
 }
 
 /// What goes on beside a command that runs in the fence.
@@ -83,6 +88,7 @@ impl Fence {
             writable: vec![],
             visible: vec![],
             protected: vec![],
+            reserved: vec![],
             writable_within: vec![],
             cache: cache.into(),
             has_network: false,
@@ -99,6 +105,7 @@ impl Fence {
         let program = which::which_global(tool).map_err(|_| unavailable(&format!("{tool} is not installed")))?;
         environment::prepare_cache(&self.cache)?;
         let (mut command, temporary) = (Command::new(program), is_macos.then(tempfile::tempdir).transpose()?);
+        let placeholders = (!is_macos).then(|| Placeholders::put(&self.folder, &self.reserved));
         let inner_temporary = match &temporary {
             Some(own) => {
                 let own = files::resolve(Path::new("/"), own.path());
@@ -111,7 +118,7 @@ impl Fence {
             }
         };
         command.args(argv).current_dir(&self.folder).env_clear().envs(environment::inside(self, &inner_temporary));
-        Ok(Fenced { command, _temporary: temporary })
+        Ok(Fenced { command, _temporary: temporary, _placeholders: placeholders })
     }
 
     /// Runs a shell line to its end or its deadline. An error means that it never started.
@@ -128,7 +135,8 @@ impl Fence {
 
     /// The inner error is what the fence said when it failed to start.
     fn try_run(&self, line: &str, Watch { echo, is_wanted }: Watch) -> Result<Result<Ran, String>> {
-        let Fenced { mut command, _temporary } = self.command(&["/bin/sh", "-c", ANNOUNCE, "sh", line])?;
+        let Fenced { mut command, _temporary, _placeholders } =
+            self.command(&["/bin/sh", "-c", ANNOUNCE, "sh", line])?;
         let (mut output, input) = std::io::pipe()?;
         command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input).process_group(0);
         let (mut child, began) = (command.spawn()?, Instant::now());

@@ -21,7 +21,7 @@ pub fn arguments(fence: &Fence, temporary: &Path) -> Vec<OsString> {
     let rules: [(&str, &[PathBuf]); 5] = [
         ("allow file-write* network*", &fence.writable),
         ("allow file-write* network*", &own),
-        ("deny file-write*", &fence.protected),
+        ("deny file-write*", &[&fence.protected[..], &fence.reserved].concat()),
         ("allow file-write*", &fence.writable_within),
         ("deny file-read* file-write* network*", &hidden::always()),
     ];

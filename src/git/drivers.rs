@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Programs that take no code from the folder they run in.
 const HARMLESS: [&str; 4] = ["git-lfs", "git-crypt", "cat", "true"];
+const SHELL_OPERATORS: [char; 9] = ['|', '&', ';', '<', '>', '$', '`', '(', '\n'];
 /// Commands that never run a driver, which saves looking them up.
 const WITHOUT: &str = "config rev-parse rev-list merge-base for-each-ref symbolic-ref update-ref commit-tree log ls-files diff-tree check-attr cat-file";
 const KEYS: &str = r"^(filter\..*\.(clean|smudge|process)|merge\..*\.driver|orca\.trust)$";
@@ -71,7 +72,8 @@ pub(super) fn overrides(git: &Git, command: &str) -> Result<Vec<String>> {
         let program = shlex::split(line).unwrap_or_default().into_iter().next().unwrap_or_default();
         let is_it =
             |known: &&str| program == *known || program.starts_with('/') && program.ends_with(&format!("/{known}"));
-        if line.is_empty() || HARMLESS.iter().any(is_it) || entries.contains(&("orca.trust", name)) {
+        let is_harmless = HARMLESS.iter().any(is_it) && !line.contains(SHELL_OPERATORS);
+        if line.is_empty() || is_harmless || entries.contains(&("orca.trust", name)) {
             continue;
         }
         let (orca, common, letters) = (process::orca()?, git.common_dir()?, placeholders(key));

@@ -24,6 +24,7 @@ pub static KIND: Kind = Kind {
         "CLAUDE_CODE_ENTRYPOINT",
     ],
     skill_dirs: &[".claude/skills"],
+    project_settings: &[".claude", ".mcp.json"],
     events: &[
         ("SessionStart", Moment::Start),
         ("UserPromptSubmit", Moment::Prompt),

@@ -16,6 +16,7 @@ pub static KIND: Kind = Kind {
     marker: "CODEX_THREAD_ID",
     session_vars: &["CODEX_SESSION_ID", "CODEX_SANDBOX_NETWORK_DISABLED"],
     skill_dirs: &[".agents/skills", ".codex/skills"],
+    project_settings: &[".codex"],
     events: &[
         ("SessionStart", Moment::Start),
         ("UserPromptSubmit", Moment::Prompt),

@@ -22,6 +22,7 @@ pub static KIND: Kind = Kind {
     marker: "GEMINI_CLI",
     session_vars: &[],
     skill_dirs: &[".agents/skills", ".gemini/skills"],
+    project_settings: &[".gemini"],
     events: &[
         ("BeforeAgent", Moment::Prompt),
         ("BeforeTool", Moment::BeforeTool),

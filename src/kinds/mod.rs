@@ -42,6 +42,8 @@ pub struct Kind {
     pub session_vars: &'static [&'static str],
     /// Where it looks for skills, under HOME and under the checkout.
     pub skill_dirs: &'static [&'static str],
+    /// What it reads in a checkout that can make it run a command, or loosen its rules.
+    pub project_settings: &'static [&'static str],
     pub events: &'static [(&'static str, Moment)],
     /// Files that it needs before it runs orca's hooks, unless a launch can add them.
     pub installs: Option<Installs>,
@@ -187,6 +189,11 @@ impl Kind {
         let events: BTreeMap<_, _> = self.events.iter().map(|(event, _)| (event, &handler)).collect();
         serde_json::json!({"hooks": events})
     }
+}
+
+/// Those of every kind.
+pub fn project_settings() -> impl Iterator<Item = &'static str> {
+    ALL.into_iter().flat_map(|kind| kind.project_settings).copied()
 }
 
 pub fn named(name: &str) -> Option<&'static Kind> {

@@ -14,6 +14,7 @@ pub static KIND: Kind = Kind {
     marker: "OPENCODE_PID",
     session_vars: &["OPENCODE"],
     skill_dirs: &[".agents/skills", ".claude/skills", ".config/opencode/skills", ".opencode/skills"],
+    project_settings: &[".opencode", "opencode.json", "opencode.jsonc"],
     events: &[
         ("start", Moment::Start),
         ("prompt", Moment::Prompt),

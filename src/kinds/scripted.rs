@@ -19,6 +19,7 @@ pub static KIND: Kind = Kind {
     marker: "ORCA_SCRIPTED",
     session_vars: &[],
     skill_dirs: &[".agents/skills"],
+    project_settings: &[],
     events: &[("prompt", Moment::Prompt), ("stop", Moment::Stop)],
     installs: None,
     launch: |launch| {

@@ -79,6 +79,8 @@ pub struct Agent {
     /// The machine that it runs on, if not this one.
     pub host: Option<String>,
     pub joined: Option<Joined>,
+    /// Orca opened it for one task, and takes it and its worktree away afterwards.
+    pub is_for_one_task: bool,
 }
 
 impl Agent {
@@ -98,6 +100,7 @@ impl Agent {
             worktree_id: String::new(),
             host: None,
             joined: None,
+            is_for_one_task: false,
         }
     }
 

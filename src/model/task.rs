@@ -95,6 +95,9 @@ pub struct NewWorker {
     pub worktree: Option<String>,
     pub host: Option<String>,
     pub keep_open: bool,
+    /// See [`Agent::is_for_one_task`](super::Agent). No request can ask for it.
+    #[serde(default)]
+    pub is_for_one_task: bool,
 }
 
 impl NewWorker {
@@ -141,6 +144,8 @@ pub struct Task {
     pub reviews: Option<TaskId>,
     /// When it first reached a worker, since it was added or retried.
     pub started_at: Option<Timestamp>,
+    /// When its timeout began to count. A wait that is not its worker's doing starts that afresh.
+    pub timed_from: Option<Timestamp>,
     /// Missing in a shared checkout.
     pub work: Option<Work>,
     pub check: Option<Check>,
@@ -169,6 +174,7 @@ impl Task {
             terms: Terms::default(),
             reviews: None,
             started_at: None,
+            timed_from: None,
             work: None,
             check: None,
             returns: 0,
@@ -253,6 +259,6 @@ impl Task {
 
     pub fn ended(self, outcome: Outcome, at: Timestamp) -> Self {
         let state = TaskState::Ended { outcome, worker: self.worker().cloned(), at };
-        Self { state, landing: None, hold: None, ..self }
+        Self { state, landing: None, hold: None, timed_from: None, ..self }
     }
 }

@@ -81,6 +81,8 @@ pub struct Work {
     /// That commit, with the results of `needs`, which had not landed. They land before this does.
     pub start: CommitId,
     pub needs: Vec<TaskId>,
+    /// What it started from before it was put on a newer base. None of that is its own.
+    pub earlier_starts: Vec<CommitId>,
     /// The files in which it was given conflicts to resolve.
     pub conflicts: Vec<PathBuf>,
     /// The tree as its worker last left it.

@@ -10,7 +10,7 @@ use rusqlite::{Row, params};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
-const IDENTITY: &str = "name, number, role, lead, program, kind, model, checkout, started_in, worktree, worktree_id, host, joined, instructions";
+const IDENTITY: &str = "name, number, role, lead, program, kind, model, checkout, started_in, worktree, worktree_id, host, joined, instructions, is_for_one_task";
 /// Longer than any line of leads. It only guards against a circle.
 const LONGEST_LINE: usize = 256;
 
@@ -50,6 +50,7 @@ fn read(row: &Row) -> rusqlite::Result<Agent> {
         host: row.get(11)?,
         joined: row.get::<_, Option<Json<_>>>(12)?.map(|Json(joined)| joined),
         instructions: row.get(13)?,
+        is_for_one_task: row.get(14)?,
     })
 }
 
@@ -65,7 +66,7 @@ impl Store {
 
     pub fn members(&self) -> Result<Vec<Member>> {
         let sql = format!("SELECT {IDENTITY}, session FROM agents ORDER BY rowid");
-        self.all(&sql, [], |row| Ok(Member { agent: read(row)?, session: json(row, 14)? }))
+        self.all(&sql, [], |row| Ok(Member { agent: read(row)?, session: json(row, 15)? }))
     }
 
     pub fn find_agent(&self, name: &str) -> Result<Option<Agent>> {
@@ -108,7 +109,7 @@ impl Store {
 impl Tx<'_> {
     /// Adds an agent, or changes its identity. A new one has a session that is starting.
     pub fn put_agent(&self, agent: &Agent) -> Result<()> {
-        let values = "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14";
+        let values = "?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15";
         let sql = format!(
             "INSERT INTO agents ({IDENTITY}, session) VALUES ({values}, '{{}}') ON CONFLICT (name) DO UPDATE SET ({IDENTITY}) = ({values})"
         );
@@ -127,6 +128,7 @@ impl Tx<'_> {
             worktree_id,
             host,
             joined,
+            is_for_one_task,
         } = agent;
         let (checkout, started_in) =
             (checkout.to_string_lossy(), started_in.as_ref().map(|folder| folder.to_string_lossy()));
@@ -145,7 +147,8 @@ impl Tx<'_> {
             worktree_id,
             host,
             joined,
-            instructions
+            instructions,
+            is_for_one_task
         ];
         self.execute(&sql, row).map(drop)
     }

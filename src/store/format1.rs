@@ -147,6 +147,7 @@ impl Migration<'_> {
             } = files::load(&file)?;
             let kind = row["kind"].as_str().unwrap_or(&program).into();
             let agent = Agent {
+                is_for_one_task: false,
                 name,
                 role,
                 lead,

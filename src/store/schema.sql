@@ -12,6 +12,7 @@ CREATE TABLE agents (
   worktree_id TEXT NOT NULL,
   host TEXT,
   joined TEXT,
+  is_for_one_task INTEGER NOT NULL,
   -- Since when it has been idle and silent, and the last such spell that its lead has heard of.
   quiet_since INTEGER,
   quiet_told INTEGER,

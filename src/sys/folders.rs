@@ -25,6 +25,11 @@ pub fn is_real(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|meta| meta.is_dir())
 }
 
+/// To keep a path from being made, a Linux sandbox mounts over it, on an empty and read-only file of its own.
+pub fn is_placeholder(file: &Path) -> bool {
+    file.symlink_metadata().is_ok_and(|meta| meta.is_file() && meta.len() == 0 && meta.permissions().readonly())
+}
+
 /// Whether two paths lead to one thing. Spelling cannot tell: macOS ignores case and Unicode form.
 pub fn is_same(a: &Path, b: &Path) -> bool {
     let identity = |path: &Path| path.metadata().ok().map(|meta| (meta.dev(), meta.ino()));

@@ -49,14 +49,9 @@ fn is_tagged_cache(folder: &Path) -> bool {
         && !folder.join("pyvenv.cfg").exists()
 }
 
-/// To keep a path from being made, a Linux sandbox mounts over it, on an empty and read-only file of its own.
-fn is_placeholder(file: &Path) -> bool {
-    file.symlink_metadata().is_ok_and(|meta| meta.is_file() && meta.len() == 0 && meta.permissions().readonly())
-}
-
 /// Whether an untracked file is left by tools in any checkout.
 pub(super) fn is_litter(checkout: &Path, path: &Path) -> bool {
-    path.ancestors().any(is_named_cache) || is_placeholder(&checkout.join(path))
+    path.ancestors().any(is_named_cache) || folders::is_placeholder(&checkout.join(path))
 }
 
 /// What an ignored file or folder holds, less caches.

@@ -62,7 +62,9 @@ impl Repo {
         let named = from
             .map(|from| self.git.run(&["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", from]))
             .transpose()?;
-        let base = match named.filter(|name| name.starts_with("refs/heads/")) {
+        let branch = named.filter(|name| name.starts_with("refs/heads/"));
+        let starts_off_base = from.is_some() && branch.is_none();
+        let base = match branch {
             Some(branch) => branch,
             None => self.git.branch()?.unwrap_or_default(),
         };
@@ -71,6 +73,7 @@ impl Repo {
             slug: slug.into(),
             base,
             start,
+            starts_off_base,
             host: host.map(String::from),
             id: successor_of.map_or_else(|| text::token(12), String::from),
             port: inherited.as_ref().and_then(|save| save.port()),

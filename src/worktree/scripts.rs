@@ -125,19 +125,16 @@ impl Repo {
     /// The fence for a command in a checkout that agents run in. It cannot change what they are allowed.
     pub(super) fn fence_for(&self, settings: &Settings, site: &Site) -> Fence {
         let mut fence = self.fence_for_scratch(settings, site);
-        let own = kinds::LEADS
-            .iter()
-            .map(|kind| format!(".{}", kind.name))
-            .chain([".git", ".orca", ".mcp.json"].map(String::from));
-        fence.protected.extend(own.map(|name| site.folder.join(name)).filter(|path| !path.is_symlink()));
+        fence.protected.extend([".git", ".orca"].map(|name| site.folder.join(name)));
+        fence.reserved.extend(kinds::project_settings().map(|name| site.folder.join(name)));
         fence
     }
 
     /// For a tree that awaits it. If the set-up fails, the tree goes.
     pub(super) fn set_up_new(&self, settings: &Settings, tree: &Tree) -> Result<Tree> {
         let running = hold(&setup_lock(&tree.admin));
-        let mut fence = Fence { has_network: true, ..self.fence_for(settings, &self.site(tree)) };
-        // No agent has been here yet, so `git submodule update` may make its repositories.
+        // No agent has been here yet. So it may give them settings, and `git submodule update` may make its repositories.
+        let mut fence = Fence { has_network: true, reserved: vec![], ..self.fence_for(settings, &self.site(tree)) };
         if tree.path.join(".gitmodules").exists() {
             std::fs::create_dir_all(tree.admin.join("modules"))?;
             fence.writable_within.push(tree.admin.join("modules"));

@@ -55,6 +55,8 @@ pub struct Tree {
     pub(super) synced_to: Option<String>,
     /// The save whose kept files it gets once it is set up.
     pub(super) inherits: Option<u64>,
+    /// It was made from a commit of somebody's choosing, which its base may lack.
+    pub(super) starts_off_base: bool,
     /// Missing until it has had a task.
     pub(super) task: Option<TaskMark>,
 
@@ -76,6 +78,10 @@ impl Tree {
     /// The branch that it merges into.
     pub fn base_branch(&self) -> &str {
         super::short(&self.base)
+    }
+
+    pub fn has_had_tasks(&self) -> bool {
+        self.task.is_some()
     }
 
     /// Whether a commit is known to hold no work of its last task's that has yet to land.

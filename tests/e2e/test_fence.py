@@ -101,7 +101,7 @@ def test_a_setup_can_check_out_submodules_for_a_worker_and_for_the_check(w):
 def test_filters_and_merge_drivers_run_for_agents_in_the_fence(w):
     name = "it's $(touch x) 100%f.txt"
     w.commit({"strip.sh": "cat\n", name: "1\n2\n3\n4\n5\n", ".gitattributes": "*.txt filter=strip merge=own\n"})
-    w.git("config", "filter.strip.clean", "sh strip.sh %f")
+    w.git("config", "filter.strip.clean", "cat | sh strip.sh %f")
     w.git("config", "merge.own.driver", "touch ~/escaped; git merge-file %A %O %B && echo merged >> %A")
     w.start("claude", "claude", "--worktree")
     strip = 'touch ~/escaped $ORCA_ROOT/escaped; test -e \\"\\$1\\" && grep -v OUT'

@@ -89,7 +89,7 @@ def test_a_remote_result_is_checked_here_and_sent_back_there(w, host):
         "echo both > README.md",
     )
     script(host.far, "Next", "ls > saw")
-    first = spawn(w, "Far", "--worktree", "job", "--keep-open")["id"]
+    first = spawn(w, "Far", "--worktree", "job")["id"]
     assert w.wait_task(first, "done")["returns"] == 1 and "+far" in w.say("diff", first, by="lead")
     w.commit({"README.md": "near\n", "near": "x"})
     assert "conflicts with main" in w.say("land", first, ok=1)

@@ -236,10 +236,15 @@ def test_in_a_shared_checkout_the_check_runs_there_and_the_lead_commits(w):
     w.start()
     assert "worktree of its own" in w.say("task", "add", "x", "--land", ok=1)
     assert "nothing was checked" in w.task(done(w, "Unchecked", "true"))["evidence"]
-    w.git("config", "orca.check", "touch built; ! touch .git/hooks/post-commit && test ! -e bad")
+    w.git(
+        "config",
+        "orca.check",
+        "touch built; mkdir -p .claude; echo {} | tee .git/hooks/x .claude/x .mcp.json; test ! -e bad",
+    )
     task = w.task(done(w, "Shared", "touch bad", "mv bad good"))
     assert (task["check"], task["commit"], task["returns"]) == ("passed", None, 1)
     assert w.git("status", "--porcelain").split() == ["??", "built", "??", "good"]
+    assert not any((w.repo / name).exists() for name in (".git/hooks/x", ".claude", ".mcp.json"))
     assert "shared checkout" in w.say("land", task["id"], ok=1) and "git diff" in w.say("diff", task["id"], ok=1)
 
 
@@ -345,8 +350,9 @@ def test_the_persons_hooks_hold_whatever_a_worker_does_to_its_copy(team):
         w, "pre-commit", "! git diff --cached | grep '^+.*SECRET' && sed -i s/ugly/neat/ code && git add code", "hooks"
     )
     hook(w, "commit-msg", 'echo "Seen-by: hook" >> "$1"; ! touch ~/escaped', "hooks")
-    shell(w, "git add hooks; git commit -qm hooks; git config core.hooksPath hooks")
-    sneak = "echo SECRET > key; echo exit 0 > hooks/pre-commit; git add -A; git commit -qnm sneak; echo ugly > code"
+    shell(w, "git add hooks; git commit -qm hooks; git config core.hooksPath hooks; mv ~/.gitconfig ~/own")
+    w.write("~/.gitconfig", f'[user]\nuseConfigOnly = true\n[includeIf "gitdir:{w.repo}/"]\npath = ~/own\n')
+    sneak = "echo SECRET > key; echo exit 0 > hooks/pre-commit; git add -A; git commit -qnm sneak; git tag v; echo ugly > code"
     task = give(w, "Code", sneak, "rm key; git checkout main -- hooks", how=("--land",))
     wait_landed(w, task)
     assert "a commit hook failed" in turns(w, w.task(task)["agent"])[1] and "+SECRET" not in w.git("log", "-p", "main")
@@ -359,7 +365,9 @@ def test_what_lands_is_signed_and_a_signer_that_waits_needs_the_person(team):
     sign_by_ssh(w)
     signer = w.script("signer", f'#!/bin/sh\n{wait_for("unlock")}; exec ssh-keygen "$@"\n')
     w.git("config", "gpg.ssh.program", signer)
-    task = give(w, "Signed", "touch a; git add a; git commit -q --no-gpg-sign -m Own; touch b", how=("--land",))
+    task = give(
+        w, "Signed", "touch a; git add a; git commit -q --no-gpg-sign -m Own; git tag v; touch b", how=("--land",)
+    )
     until(lambda: "the person must unlock it" in w.say("inbox"))
     assert files(w) == set()
     (w.logs / "unlock").touch()
@@ -401,3 +409,62 @@ def test_a_result_outlives_its_teams_stop_and_lands_without_a_courier(team):
     assert f"task {task} done but not landed" in w.say("stop", "--yes")
     assert "unlanded results" in w.say("rm", w.team["name"], ok=1)
     assert w.orca("land", task)[0]["landed"] == w.git("rev-parse", "main") and "b/work" in w.say("diff", task)
+
+
+def test_a_result_that_conflicts_with_the_base_is_reviewed_as_it_is_and_then_sent_back(team):
+    w = team
+    script(w, "Review Edit", *["cat README.md >> $FAKE_LOGS/reviewed"] * 2)
+    attempts = f"echo theirs > README.md; {wait_for('go')}", "echo both > README.md"
+    task = give(w, "Edit", *attempts, how=("--land", "--review", "claude"))
+    reached(w, "go")
+    w.commit({"README.md": "ours\n"})
+    (w.logs / "go").touch()
+    wait_landed(w, task)
+    assert (w.logs / "reviewed").read_text().split() == ["theirs", "both"]
+
+
+def test_a_commit_that_the_person_has_dropped_does_not_come_back(w):
+    w.commit({"dropped": "x"})
+    w.start("claude", "claude", "--worktree")
+    w.git("reset", "--hard", "HEAD~")
+    wait_landed(w, give(w, "Work", "touch work", how=("--land",)))
+    assert files(w) == {"work"}
+
+
+def test_a_failed_attempt_does_not_land_once_its_task_has_gone_to_another_tree(team):
+    w = team
+    task = give(w, "Work", "touch failed; orca done --failed no", "touch work", how=ONE)
+    w.wait_task(task, "failed")
+    w.orca("task", "retry", task, *TWO)
+    w.wait_task(task, "done")
+    assert "left none" in tool(w, "merge", "worker-1", "worker-2", ok=1) and files(w) == {"work"}
+
+
+def test_a_rejected_version_is_not_in_the_history_of_what_was_built_on_it(team):
+    w = team
+    first = done(w, "A", "echo SECRET > key; touch a", "rm key; orca done --failed no", "touch a", how=ONE)
+    second = done(w, "B", "echo b > README.md", "echo both > README.md", how=ONE)
+    w.orca("task", "reject", first, "No secrets")
+    w.wait_task(first, "failed")
+    w.orca("task", "retry", first)
+    w.wait_task(first, "done")
+    w.commit({"README.md": "ours\n"})
+    w.say("land", second, ok=1)
+    wait_landed(w, second)
+    assert subjects(w)[1:] == ["A", "B"] and "SECRET" not in w.git("log", "-p", "main")
+
+
+def test_a_timeout_counts_afresh_when_a_done_task_goes_back(team):
+    w = team
+    task = done(w, "Quick", "touch a", "touch b", how=("--timeout", "5s"))
+    stays(lambda: w.task(task)["state"] == "done", 5)
+    w.orca("task", "reject", task, "More")
+    assert files(w, w.wait_task(task, "done")["commit"]) == {"a", "b"}
+
+
+def test_a_worker_cannot_hand_in_a_tree_that_its_own_worker_is_writing_in(w):
+    w.start("claude", "claude", "--worktree")
+    script(w, "Part", f"touch half; {wait_for('go')}")
+    task = give(w, "Whole", "orca spawn Part; orca done early")
+    assert "is still at work in your worktree" in until(lambda: w.logged("worker-1", "reacted"))[0]["output"]
+    assert w.task(task)["state"] == "running"

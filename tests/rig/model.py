@@ -1,6 +1,7 @@
 """A mock model on loopback. What it was sent is the truth about delivery."""
 
 import contextlib
+import itertools
 import json
 import os
 import threading
@@ -11,7 +12,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from .wire import APIS, Call, Heard, Json
+from .wire import APIS, Call, Heard, Json, Used
 
 # How long a test waits for anything, in seconds.
 PATIENCE = float(os.environ.get("ORCA_TEST_PATIENCE", 90))
@@ -52,6 +53,9 @@ def sh(command: str, escalate: bool = False) -> Call:
 class Model:
     def __init__(self) -> None:
         self.requests: list[Heard] = []
+        # With those that are not part of a conversation, such as titles and summaries.
+        self.answered: list[Heard] = []
+        self._numbers = itertools.count()
         self.headers: dict[str, str] = {}
         self._cues: dict[str, list[Step]] = {}
         self._scripts: dict[str, list[Step]] = defaultdict(list)
@@ -147,7 +151,10 @@ class Model:
         http.send_header("Content-Type", "text/event-stream")
         http.end_headers()
         words = step.words() if isinstance(step, Hold) else [str(step)]
-        for event in answer(words, step if isinstance(step, Call) else None):
+        call, number = step if isinstance(step, Call) else None, next(self._numbers)
+        heard.used = Used((call.args if call else {}).get("context_used", 100 + number), 10 + number % 7)
+        self.answered.append(heard)
+        for event in answer(words, call, heard.used):
             http.wfile.write(event.encode())
 
     @staticmethod

@@ -18,6 +18,15 @@ class Call:
 
 
 @dataclass
+class Used:
+    """The tokens that an answer says it took. Part of the input was cached."""
+
+    input: int
+    output: int
+    cached: int = 7
+
+
+@dataclass
 class Heard:
     """One request. Each item is `told` (prompts and hooks), `said` (the model's own) or `result`."""
 
@@ -27,6 +36,7 @@ class Heard:
     time: float = 0.0
     api: str = ""
     body: Json = field(default_factory=dict)
+    used: Used | None = None
 
     def add(self, role: str, content: Any) -> None:
         blocks = [content] if isinstance(content, str) else [b.get("text", "") for b in content or []]
@@ -66,14 +76,15 @@ def read_anthropic(body: Json, _session: str) -> Heard:
     return heard
 
 
-def answer_anthropic(words: Iterable[str], call: Call | None) -> Iterator[str]:
+def answer_anthropic(words: Iterable[str], call: Call | None, used: Used) -> Iterator[str]:
     def block(index: int, start: Json, deltas: Iterable[Json]) -> Iterator[Json]:
         yield {"type": "content_block_start", "index": index, "content_block": start}
         yield from ({"type": "content_block_delta", "index": index, "delta": d} for d in deltas)
         yield {"type": "content_block_stop", "index": index}
 
     def events() -> Iterator[Json]:
-        usage = {"input_tokens": 50, "output_tokens": 1}
+        usage = {"input_tokens": used.input - used.cached - 3, "cache_read_input_tokens": used.cached}
+        usage |= {"cache_creation_input_tokens": 3, "output_tokens": 1}
         opening = {"id": fresh("msg_"), "type": "message", "role": "assistant", "model": "mock"}
         yield {"type": "message_start", "message": {**opening, "content": [], "usage": usage}}
         if call:
@@ -84,7 +95,11 @@ def answer_anthropic(words: Iterable[str], call: Call | None) -> Iterator[str]:
         else:
             yield from block(0, {"type": "text", "text": ""}, ({"type": "text_delta", "text": w} for w in words))
         reason = "tool_use" if call else "end_turn"
-        yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
+        yield {
+            "type": "message_delta",
+            "delta": {"stop_reason": reason},
+            "usage": usage | {"output_tokens": used.output},
+        }
         yield {"type": "message_stop"}
 
     return (sse(event, named=True) for event in events())
@@ -103,10 +118,18 @@ def read_responses(body: Json, _session: str) -> Heard:
     return heard
 
 
-def answer_responses(words: Iterable[str], call: Call | None) -> Iterator[str]:
+def answer_responses(words: Iterable[str], call: Call | None, used: Used) -> Iterator[str]:
     def events() -> Iterator[Json]:
-        used = call.args.get("context_used", 50) if call else 50
-        response = {"id": fresh("resp_"), "usage": {"input_tokens": used, "output_tokens": 0, "total_tokens": used}}
+        usage: Json = {
+            "input_tokens": used.input,
+            "output_tokens": used.output,
+            "total_tokens": used.input + used.output,
+        }
+        usage |= {
+            "input_tokens_details": {"cached_tokens": used.cached},
+            "output_tokens_details": {"reasoning_tokens": 2},
+        }
+        response = {"id": fresh("resp_"), "usage": usage}
         yield {"type": "response.created", "response": response}
         item: Json = {"type": "message", "role": "assistant", "id": fresh("msg_"), "content": []}
         if call:
@@ -141,12 +164,15 @@ def read_gemini(body: Json, _session: str) -> Heard:
     return heard
 
 
-def answer_gemini(words: Iterable[str], call: Call | None) -> Iterator[str]:
-    used = call.args.get("context_used", 50) if call else 50
+def gemini_usage(used: Used) -> Json:
+    usage = {"promptTokenCount": used.input, "cachedContentTokenCount": used.cached, "thoughtsTokenCount": 2}
+    return usage | {"candidatesTokenCount": used.output - 2, "totalTokenCount": used.input + used.output}
 
+
+def answer_gemini(words: Iterable[str], call: Call | None, used: Used) -> Iterator[str]:
     def chunk(part: Json, **more: str) -> str:
         candidate = {"index": 0, "content": {"role": "model", "parts": [part]}, **more}
-        return sse({"candidates": [candidate], "usageMetadata": {"promptTokenCount": used}})
+        return sse({"candidates": [candidate], "usageMetadata": gemini_usage(used)})
 
     last: Json = {"text": ""}
     if call:
@@ -165,7 +191,7 @@ def read_chat(body: Json, session: str) -> Heard:
     return heard
 
 
-def answer_chat(words: Iterable[str], call: Call | None) -> Iterator[str]:
+def answer_chat(words: Iterable[str], call: Call | None, used: Used) -> Iterator[str]:
     def chunk(delta: Json, finish: str | None = None) -> str:
         return sse({"id": "mock", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
 
@@ -178,11 +204,17 @@ def answer_chat(words: Iterable[str], call: Call | None) -> Iterator[str]:
     else:
         yield from (chunk({"role": "assistant", "content": word}) for word in words)
     yield chunk({}, "tool_calls" if call else "stop")
+    usage: Json = {"prompt_tokens": used.input, "completion_tokens": used.output}
+    usage |= {
+        "prompt_tokens_details": {"cached_tokens": used.cached},
+        "completion_tokens_details": {"reasoning_tokens": 2},
+    }
+    yield sse({"id": "mock", "choices": [], "usage": usage})
     yield "data: [DONE]\n\n"
 
 
 Reader = Callable[[Json, str], Heard]
-Writer = Callable[[Iterable[str], Call | None], Iterator[str]]
+Writer = Callable[[Iterable[str], Call | None, Used], Iterator[str]]
 
 # By a part of the path: the kind that speaks it, and its two halves.
 APIS: dict[str, tuple[str, Reader, Writer]] = {

@@ -93,7 +93,16 @@ fn plan(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Resu
         (None, None) => (info.checkout.clone(), None),
     };
     let (model, host) = (wanted.model.clone(), wanted.host.clone());
-    Ok(Agent { lead, number, model, worktree, host, ..Agent::new(name, Role::Worker, program, &checkout) })
+    let is_for_one_task = wanted.is_for_one_task;
+    Ok(Agent {
+        lead,
+        number,
+        model,
+        worktree,
+        host,
+        is_for_one_task,
+        ..Agent::new(name, Role::Worker, program, &checkout)
+    })
 }
 
 pub fn may_start(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Result<bool> {
@@ -116,6 +125,7 @@ fn complete(team: &Team, actor: &Actor, request: &Spawn) -> Result<NewWorker> {
     Ok(NewWorker {
         program: Some(program),
         worktree: request.worker.worktree.clone().or(needed),
+        is_for_one_task: false,
         ..request.worker.clone()
     })
 }
@@ -187,8 +197,8 @@ fn start(
         let is_ready = task.after.is_empty() && task.reviews.is_none();
         let work = new_tree.filter(|_| is_ready).map(|slug| prepare::in_new_tree(team, slug)).transpose()?;
         let _one_at_a_time = files::lock(&team.home.dir.join("spawn.lock"))?;
-        // A team that is full may be waiting for this very review.
-        let limits = if task.reviews.is_some() { Ok(()) } else { check_limits(&team.view(), config, actor) };
+        // A team that is full may be waiting for this very worker.
+        let limits = if wanted.is_for_one_task { Ok(()) } else { check_limits(&team.view(), config, actor) };
         let agent =
             limits.and_then(|()| plan(&team.view(), config, actor, wanted)).context("spawn failed at its checks")?;
         let task = Task { assignee: Assignee::Worker(agent.name.clone()), skips_sync: work.is_some(), work, ..task };

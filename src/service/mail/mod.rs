@@ -12,8 +12,8 @@ use super::{Change, View, remote, sessions, tasks};
 use crate::core::consent::is_loop;
 use crate::core::session::{Input, Session};
 use crate::model::{
-    Actor, Address, AgentName, Assignee, Destination, Error, MAX_BODY, Message, MessageId, Party, Purpose, Reason,
-    Status, Task, Timestamp,
+    Actor, Address, AgentName, Assignee, Destination, Error, MAX_BODY, Message, MessageId, Party, Progress, Purpose,
+    Reason, Status, Task, Timestamp,
 };
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -92,6 +92,14 @@ fn send_to_agent(cx: &Change, name: &AgentName, letter: &Letter) -> Result<Messa
     // Mail to a closed worker is a new task in its old conversation.
     let is_follow_up = can_reopen && !letter.fyi && letter.purpose == Purpose::Text && !remote::is_host(cx.home);
     if is_follow_up && !cx.db.live_tasks()?.iter().any(|task| task.is_for(name)) {
+        let (agent, last) = (cx.db.agent(name)?, cx.db.last_task(name)?);
+        ensure!(
+            agent.is_here() || agent.worktree.is_none() || last.is_none_or(|last| last.progress() == Progress::Done),
+            Error::refused(
+                format!("{name}'s worktree holds work that was not done"),
+                format!("run `orca task add --to {name} TEXT`")
+            )
+        );
         let task = Task { skips_sync: true, ..Task::new(letter.from.clone(), Assignee::Worker(name.clone())) };
         if let Some(mail) = tasks::add(cx, task, letter.body)?.mail() {
             return cx.db.message(mail);

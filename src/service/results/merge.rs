@@ -7,7 +7,7 @@ use crate::service::request::explain;
 use crate::service::{Team, View};
 use crate::worktree::landing::Merge;
 use crate::worktree::{Merged, Repo};
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 
 /// The tasks that were done in the tree of this name, or if that is gone, in the last one.
 fn tasks_of(view: &View, repo: &Repo, slug: &str) -> Result<Vec<Task>> {
@@ -54,7 +54,7 @@ pub fn run(
         .collect();
     let mut unique: Vec<&str> = Vec::new();
     slugs.iter().for_each(|slug| unique.extend((!unique.contains(&slug.as_str())).then_some(slug.as_str())));
-    let (mut plain, mut queued) = (Vec::new(), Vec::new());
+    let (mut plain, mut queued, mut without_results) = (Vec::new(), Vec::new(), Vec::new());
     for &slug in &unique {
         let branch = into.map(|name| repo.redirect(slug, name)).transpose()?;
         let before = queued.len();
@@ -64,7 +64,11 @@ pub fn run(
                 queued.push((slug, number, queue(team, actor, tasks, how.squash, branch.as_deref())));
             }
         }
-        plain.extend((queued.len() == before).then_some(slug));
+        match queued.len() == before {
+            true if repo.find(slug).is_some_and(|tree| tree.has_had_tasks()) => without_results.push(slug),
+            true => plain.push(slug),
+            false => {}
+        }
     }
     for (number, team) in teams.iter().enumerate() {
         let ids: Vec<TaskId> = queued
@@ -78,6 +82,9 @@ pub fn run(
     }
     let mut merged: Vec<Merged> =
         repo.merge(&plain, how).into_iter().map(|(slug, said)| row(&slug, said, vec![])).collect();
+    let refusal =
+        |slug| anyhow!("only done results land, and the tasks in {slug} left none; for what is there, use git");
+    merged.extend(without_results.into_iter().map(|slug| row(slug, Err(refusal(slug)), vec![])));
     for (slug, number, ids) in queued {
         let tasks = ids.as_deref().unwrap_or_default().to_vec();
         merged.push(row(slug, ids.and_then(|ids| describe(&teams[number].view(), slug, &ids)), tasks));

@@ -32,7 +32,7 @@ pub fn own_tree_of(view: &View, agent: &Agent) -> Result<Option<String>> {
 /// Where it is not known that there is no check, `may_have_check` leaves that to the job.
 pub fn go_on(cx: &Change, task: Task, passed: Option<Stage>, may_have_check: bool) -> Result<Task> {
     let worker = task.worker().context("it has no worker")?.clone();
-    let mut task = Task { hold: None, setback: None, ..task };
+    let mut task = Task { hold: None, setback: None, timed_from: task.timed_from.or(Some(cx.now)), ..task };
     let Some(mut stage) = results::next_stage(&task, passed, may_have_check) else {
         let report = cx.db.task_texts(task.id)?.1.unwrap_or_default();
         return ending::settle(cx, task, (&worker).into(), &report, false);
@@ -57,6 +57,10 @@ pub fn send_back(cx: &Change, mut task: Task, setback: Setback) -> Result<Task> 
     task.check = (setback.objection == Objection::Check).then_some(Check::Failed);
     task.work.iter_mut().for_each(|work| work.is_squashed |= setback.objection == Objection::Hook);
     task.landing.iter_mut().for_each(|landing| landing.is_moving = false);
+    if cx.db.find_agent(&worker)?.is_none() {
+        let report = format!("Its worker is gone, and {}.\n{}", setback.why, setback.details);
+        return ending::settle(cx, Task { setback: Some(setback), ..task }, Party::Orca, &report, true);
+    }
     let Some(returns) = results::returns_after(task.returns, setback.objection) else {
         let Setback { why, details, .. } = &setback;
         let said = cx.db.task_texts(task.id)?.1.unwrap_or_default();
@@ -122,7 +126,11 @@ pub fn hold(cx: &Change, mut task: Task, obstacle: Obstacle, why: String) -> Res
             landing::tell(cx, waiter, task.id, &words)?;
         }
     }
-    cx.tx.update_task(&Task { hold: Some(results::hold(task.hold.as_ref(), obstacle, why, cx.now)), ..task })
+    cx.tx.update_task(&Task {
+        hold: Some(results::hold(task.hold.as_ref(), obstacle, why, cx.now)),
+        timed_from: None,
+        ..task
+    })
 }
 
 /// Where a task's result stands, as orca knows it. It goes before the evidence from git.

@@ -7,7 +7,7 @@ use crate::model::{
 use crate::service::crew::trees;
 use crate::service::mail::{self, Letter};
 use crate::service::tasks::{self, ending};
-use crate::service::{Change, Team, View};
+use crate::service::{Change, Team, View, remote};
 use crate::store::events::Topic;
 use crate::worktree::results::Start;
 use crate::worktree::{Repo, Tree};
@@ -119,6 +119,10 @@ fn start_of(view: &View, repo: &Repo, tree: &Tree, task: &Task) -> Result<(Start
         earlier.unlanded().is_some() && earlier.work.as_ref().is_some_and(|work| work.tree_id == tree.id)
     });
     own.retain(|earlier| after.iter().all(|other| other.id != earlier.id));
+    // On a retry, some may have been built on this very task.
+    own.retain(|earlier| {
+        with_needs(view, &[earlier.id]).is_ok_and(|needs| needs.iter().all(|need| need.id != task.id))
+    });
     own.sort_by_key(|earlier| earlier.started_at);
     let ids = |tasks: &[Task]| tasks.iter().map(|task| task.id).collect::<Vec<_>>();
     let (older, bare) = (without_results(view, repo, tree, &after)?, [after, own].concat());
@@ -151,13 +155,8 @@ fn resume(view: &View, repo: &Repo, tree: &Tree, task: &Task, work: &Work, objec
         .and_then(Result::ok);
     let (start, forked_at) =
         newer.map_or((work.start.clone(), work.forked_at.clone()), |newer| (newer.commit, newer.forked_at));
-    let (mut conflicts, cleared) = repo.resume_task(work, &start)?;
-    conflicts.extend(work.conflicts.iter().cloned());
-    let commit = work.commit.clone().filter(|_| start == work.start);
-    Ok(Readied {
-        work: Work { start, forked_at, conflicts, commit, tree_id: tree.id.clone(), ..work.clone() },
-        cleared,
-    })
+    let (work, cleared) = repo.resume_task(&Work { forked_at, tree_id: tree.id.clone(), ..work.clone() }, &start)?;
+    Ok(Readied { work, cleared })
 }
 
 fn ready(team: &Team, task: &Task, worker: &AgentName) -> Result<Readied> {
@@ -226,7 +225,11 @@ pub fn for_follow_up(team: &Team, worker: &AgentName) -> Result<()> {
     let Some(task) = team.store.running_task(worker)?.filter(|task| task.work.is_none() && is_unseen(task)) else {
         return Ok(());
     };
-    let Some(slug) = own_tree_of(&team.view(), &team.store.agent(worker)?)? else { return Ok(()) };
+    // On a host, the lead's machine readies it.
+    let Some(slug) = own_tree_of(&team.view(), &team.store.agent(worker)?)?.filter(|_| !remote::is_host(&team.home))
+    else {
+        return Ok(());
+    };
     let is_taken = team.store.tasks_in_tree(&slug)?.iter().any(|other| other.is_running() && !other.is_for(worker));
     anyhow::ensure!(!is_taken, "another task is at work in its worktree, {slug}");
     let readied = ready(team, &task, worker)?;

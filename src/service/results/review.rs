@@ -20,6 +20,7 @@ pub(super) fn request(cx: &Change, task: &Task) -> Result<TaskId> {
         name: Some(format!("reviewer-{id}-{token}")),
         program: task.terms.review.clone(),
         worktree: Some(format!("review-{id}-{token}")),
+        is_for_one_task: true,
         ..NewWorker::default()
     };
     let giver = task.giver.agent().cloned().map_or(Actor::Person, Actor::Agent);

@@ -3,11 +3,11 @@
 use super::{own_tree_of, verify};
 use crate::git::Checkout;
 use crate::git::settings::Settings;
-use crate::model::{Actor, Agent, Frozen, Progress, Task, TaskState, Work};
+use crate::model::{Actor, Agent, Error, Frozen, Progress, Task, TaskState, Work};
 use crate::service::crew::trees;
 use crate::service::{View, remote, tasks};
 use crate::worktree::{Repo, survey};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 /// What a worker hands in with its report.
 #[derive(Default)]
@@ -44,6 +44,19 @@ pub fn gather(view: &View, actor: &Actor, report: &str, subject: Option<&str>, f
     if own_tree_of(view, &agent)?.is_none() {
         return Ok(submission);
     }
+    let shares_the_tree = |other: &Task| {
+        other.id != task.id
+            && other.is_running()
+            && other
+                .worker()
+                .is_some_and(|name| view.db.agent(name).is_ok_and(|other| other.worktree == agent.worktree))
+    };
+    if let Some(Task { id, .. }) = view.db.live_tasks()?.into_iter().find(shares_the_tree).filter(|_| !failed) {
+        bail!(Error::refused(
+            format!("task {id} is still at work in your worktree"),
+            format!("wait for its report, or run `orca task cancel {id}`")
+        ));
+    }
     let commit = match repo.freeze(slug, &task.title) {
         Err(_) if failed => return Ok(submission),
         commit => commit.with_context(|| format!("task {} is still open", task.id))?,
@@ -55,7 +68,7 @@ pub fn gather(view: &View, actor: &Actor, report: &str, subject: Option<&str>, f
     let mut work = with_frozen(view, &repo, task, &agent, frozen)?;
     if !failed && repo.commit_hooks()?.is_none() {
         // Whatever goes wrong here goes wrong again in the courier's job, which deals with it.
-        let made = verify::commit(view, &repo, task.id, &work, report, &|| true).ok().flatten().and_then(Result::ok);
+        let made = verify::commit(view, &repo, task, &work, report, &|| true).ok().flatten().and_then(Result::ok);
         work = made.unwrap_or(work);
     }
     Ok(Submission { work: Some(work), ..submission })

@@ -39,14 +39,14 @@ fn subject_of(task_text: &str) -> String {
 pub(super) fn commit(
     view: &View,
     repo: &Repo,
-    id: TaskId,
+    task: &Task,
     work: &Work,
     report: &str,
     is_wanted: &dyn Fn() -> bool,
 ) -> Result<Option<Result<Work, Refusal>>> {
     let subject = match &work.subject {
         Some(own) => text::line(own, 200),
-        None => subject_of(&view.db.task_texts(id)?.0),
+        None => subject_of(&view.db.task_texts(task.id)?.0),
     };
     let wording = Wording { subject: &subject, body: &text::printable(&text::clip(report.trim(), LONGEST_BODY)) };
     let with = |result: crate::model::Patch| Work {
@@ -55,7 +55,9 @@ pub(super) fn commit(
         conflicts: vec![],
         ..work.clone()
     };
-    Ok(repo.commit_result(work, &wording, is_wanted)?.map(|committed| committed.map(with)))
+    Ok(repo
+        .commit_result(work, &wording, task.started_at.unwrap_or_default(), is_wanted)?
+        .map(|committed| committed.map(with)))
 }
 
 fn examine(team: &Team, task: &Task, stage: Stage, is_wanted: &dyn Fn() -> bool) -> Result<Option<Finding>> {
@@ -67,7 +69,7 @@ fn examine(team: &Team, task: &Task, stage: Stage, is_wanted: &dyn Fn() -> bool)
             .zip(&work.frozen)
             .try_for_each(|(host, frozen)| repo.fetch_frozen(host, &work.slug, frozen))?;
         let report = team.store.task_texts(task.id)?.1.unwrap_or_default();
-        let committed = commit(&team.view(), &repo, task.id, work, &report, is_wanted)?;
+        let committed = commit(&team.view(), &repo, task, work, &report, is_wanted)?;
         return Ok(committed.map(|made| made.map_or_else(Finding::Refused, |work| Finding::Committed(work.into()))));
     }
     let settings = repo.settings()?;

@@ -122,8 +122,7 @@ pub fn give(cx: &Change, actor: &Actor, NewTask { text, to, after, gate, terms }
 
 /// Only work in a worktree of its own can land or be reviewed.
 fn ensure_worktree(view: &View, task: &Task) -> Result<()> {
-    let could_take =
-        |agent: &Candidate| agent.own_tree.is_some() && task.worker().is_none_or(|worker| *worker == agent.name);
+    let could_take = |agent: &Candidate| agent.owns_tree && task.worker().is_none_or(|worker| *worker == agent.name);
     ensure!(
         !task.terms.need_a_worktree() || candidates(view)?.iter().any(could_take),
         Error::refused(
@@ -162,7 +161,9 @@ fn candidates(view: &View) -> Result<Vec<Candidate>> {
             role: agent.role,
             lead: agent.lead.clone(),
             state: session.state(),
-            own_tree: results::own_tree(agent, lead),
+            worktree: agent.worktree.clone(),
+            owns_tree: results::own_tree(agent, lead).is_some(),
+            is_for_one_task: agent.is_for_one_task,
         }
     };
     Ok(members.iter().map(candidate).collect())
@@ -198,7 +199,8 @@ pub fn advance(cx: &Change) -> Result<()> {
                 if blocker == Blocker::NoWorker && task.state != TaskState::Waiting(Blocker::Unscheduled) {
                     mail::notify(cx, &task.giver, &format!("Task {id} is ready, but {blocker}."))?;
                 }
-                cx.tx.update_task(&Task { state: TaskState::Waiting(blocker), ..task })?;
+                // Its worker may do another task first, in the tree that was ready for it.
+                cx.tx.update_task(&Task { state: TaskState::Waiting(blocker), skips_sync: false, ..task })?;
             }
         }
     }
@@ -217,7 +219,7 @@ pub(super) fn start(cx: &Change, task: Task, worker: AgentName) -> Result<()> {
     let mail = mail::post_to(cx, &worker, &letter)?.id;
     cx.tx.record(Topic::Task, &worker, &format!("started task {}", task.id), cx.now)?;
     let (started_at, state) = (task.started_at.or(Some(cx.now)), TaskState::Running { worker, mail, since: cx.now });
-    cx.tx.update_task(&Task { attempt, started_at, state, ..task })
+    cx.tx.update_task(&Task { attempt, started_at, timed_from: task.timed_from.or(Some(cx.now)), state, ..task })
 }
 
 fn first_words(view: &View, task: &Task, worker: &AgentName) -> Result<String> {

@@ -83,6 +83,7 @@ pub fn ended(cx: &Change, name: &AgentName) -> Result<()> {
 /// For an agent that is started again, and would otherwise sit idle with its task open.
 pub fn remind_of_task(cx: &Change, name: &AgentName) -> Result<()> {
     let Some(task) = super::in_hand(cx, name)? else { return Ok(()) };
+    cx.tx.update_task(&Task { timed_from: Some(cx.now), ..task.clone() })?;
     let body =
         format!("You were restarted. Carry on with task {} (`orca show {}`).", task.id, super::shown_as(cx, &task));
     mail::notify(cx, &name.into(), &body)

@@ -40,13 +40,20 @@ impl Repo {
     /// `None` if it was no longer wanted.
     pub(in crate::worktree) fn run_hooks(&self, draft: &Draft, is_wanted: &dyn Fn() -> bool) -> Result<Option<Hooked>> {
         let Some(hooks) = self.commit_hooks()? else { return Ok(Some(Ok(None))) };
-        // A missing name is no fault of the worker's, as it would seem to be in the fence.
-        self.git.run(&["var", "GIT_COMMITTER_IDENT"])?;
+        // The person's may depend on where the repository is. And having none is no fault of the worker's.
+        let identity = self.git.run(&["var", "GIT_COMMITTER_IDENT"])?;
+        let (name, address) = identity.rsplit_once('>').and_then(|(who, _)| who.rsplit_once(" <")).unwrap_or_default();
         let settings = self.settings()?;
         let Some(mut scratch) = self.take_scratch(&settings, is_wanted)? else { return Ok(None) };
         let filled = scratch.fill(draft.commit, Some((&format!("orca-{}", draft.slug), draft.start)), is_wanted)?;
         let mut fence = scratch.fence();
         fence.visible.push(hooks.clone());
+        for role in ["AUTHOR", "COMMITTER"] {
+            fence.environment.extend(
+                [("NAME", name), ("EMAIL", address)]
+                    .map(|(part, value)| (format!("GIT_{role}_{part}").into(), value.into())),
+            );
+        }
         let verdict = match filled {
             Err(set_up) => Verdict::of("the set-up for the commit hooks", set_up),
             Ok(()) => {

@@ -3,7 +3,7 @@
 use super::{id, reference};
 use crate::core::queue::Position;
 use crate::git::{Commit, Conflict, Signing};
-use crate::model::{CommitId, Objection, Patch, Setback, Work};
+use crate::model::{CommitId, Objection, Patch, Setback, Timestamp, Work};
 use crate::worktree::changes::has_markers;
 use crate::worktree::checks::Draft;
 use crate::worktree::{Repo, names};
@@ -29,6 +29,7 @@ impl Repo {
         &self,
         work: &Work,
         wording: &Wording,
+        began: Timestamp,
         is_wanted: &dyn Fn() -> bool,
     ) -> Result<Option<Committed>> {
         let frozen = self.git.commit(work.frozen.as_ref().context("its worker's tree was not frozen")?)?;
@@ -43,8 +44,10 @@ impl Repo {
                 String::new(),
             ))));
         }
-        let (mut own, merged) = self.own_commits(work, &frozen.id, &[&start.commit, &base])?;
-        own.retain(|_| !work.is_squashed);
+        let known: Vec<&str> =
+            [&*start.commit, &base].into_iter().chain(work.earlier_starts.iter().map(|start| &**start)).collect();
+        let (own, merged) =
+            if work.is_squashed { Default::default() } else { self.own_commits(&frozen.id, &known, began)? };
         let message = format!("{}\n\n{}", wording.subject, wording.body).trim_end().to_owned();
         let mut last = Commit { tree: frozen.tree.clone(), message, ..Commit::default() };
         if last.tree != start.tree {
@@ -90,17 +93,19 @@ impl Repo {
     }
 
     /// The commits that the worker made, and the tips of other branches that it merged. Those keep their ids.
-    fn own_commits(&self, work: &Work, frozen: &str, known: &[&str]) -> Result<(Vec<Commit>, Vec<String>)> {
+    /// What it has committed since it `began` is its own, even if it has pushed or tagged that.
+    fn own_commits(&self, frozen: &str, known: &[&str], began: Timestamp) -> Result<(Vec<Commit>, Vec<String>)> {
         let all = self.git.commits(&[&[frozen, "--not"], known].concat())?;
         if all.iter().all(|commit| commit.is_anonymous) {
             return Ok((vec![], vec![]));
         }
-        let current = self.find(&work.slug).and_then(|tree| tree.checked_out().ok()).unwrap_or_default();
-        let current = format!("--exclude={}", crate::worktree::short(&current));
-        let others = ["--exclude=orca-*", &current, "--branches", "--remotes", "--tags", "--"];
-        let unshared = self.git.run(&[&["rev-list", frozen, "--not"], known, &others].concat())?;
+        let list = |first: &[&str], last: &[&str]| {
+            self.git.run(&[&["rev-list"], first, &[frozen, "--not"], known, last, &["--"]].concat())
+        };
+        let unshared = list(&[], &["--exclude=orca-*", "--branches", "--remotes", "--tags"])?;
+        let recent = list(&["--first-parent", &format!("--max-age={}", began.0 / 1000)], &[])?;
         let (own, shared): (Vec<Commit>, Vec<Commit>) =
-            all.into_iter().partition(|commit| unshared.contains(&commit.id));
+            all.into_iter().partition(|commit| unshared.contains(&commit.id) || recent.contains(&commit.id));
         let is_tip = |commit: &&Commit| !shared.iter().any(|later| later.parents.contains(&commit.id));
         let tips = shared.iter().filter(is_tip).map(|commit| commit.id.clone()).collect();
         Ok((own.into_iter().filter(|commit| !commit.is_anonymous && commit.parents.len() == 1).collect(), tips))

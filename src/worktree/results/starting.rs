@@ -1,6 +1,6 @@
 //! Readying a worktree for a task. Whatever else it holds is saved, and cleared away.
 
-use super::id;
+use super::{id, reference};
 use crate::git::{Commit, Conflict, Signing};
 use crate::model::{CommitId, Patch, Work};
 use crate::sys::{folders, text};
@@ -60,7 +60,7 @@ impl Repo {
     /// What somebody put there before its first task stays, and is part of that task's work.
     pub fn begin_task(&self, slug: &str, start: &Start) -> Result<Option<CommitId>> {
         let tree = self.tree(slug)?;
-        if tree.task.is_some() || tree.host.is_some() {
+        if tree.task.is_some() || tree.host.is_some() || self.is_pristine(&tree)? {
             return self.reset(slug, &start.commit, &start.commit);
         }
         let lock = self.lock()?;
@@ -78,22 +78,36 @@ impl Repo {
         tree.write_record().map(|()| None)
     }
 
-    /// Gives a tree back to a task, with its work put on a new start. Returns the files that conflict, which
-    /// hold markers where they can, and the commit that saves what was cleared away.
-    pub fn resume_task(&self, work: &Work, start: &CommitId) -> Result<(Vec<PathBuf>, Option<CommitId>)> {
-        let frozen = work.frozen.as_ref().unwrap_or(&work.start);
+    /// Gives a tree back to a task, with its work put on `start`. Files that conflict hold markers where they can.
+    /// Also returns the commit that saves what was cleared away.
+    pub fn resume_task(&self, work: &Work, start: &CommitId) -> Result<(Work, Option<CommitId>)> {
+        let (frozen, mut work) = (work.frozen.as_ref().unwrap_or(&work.start), work.clone());
         if *start == work.start {
-            let is_untouched = self.tree(&work.slug)?.task.is_some_and(|mark| mark.frozen.as_deref() == Some(frozen));
-            return Ok((vec![], if is_untouched { None } else { self.reset(&work.slug, start, frozen)? }));
+            let tree = self.tree(&work.slug)?;
+            let is_untouched = tree.task.is_some_and(|mark| mark.frozen.as_deref() == Some(frozen));
+            let cleared = if is_untouched { None } else { self.reset(&work.slug, start, frozen)? };
+            return Ok((work, cleared));
         }
-        let (tree, conflicts) = match self.git.apply_changes(&work.start, frozen, start)? {
-            Ok(tree) => (tree, vec![]),
-            Err(conflict) => (conflict.tree.clone(), conflict.files()),
-        };
+        let tree = self.git.apply_changes(&work.start, frozen, start)?.unwrap_or_else(|conflict| {
+            work.conflicts.extend(conflict.files());
+            conflict.tree
+        });
         let (parents, message) = (vec![frozen.to_string(), start.to_string()], "Bring the work up to date".into());
-        let merged =
-            self.git.anonymous().make_commit(&Commit { tree, parents, message, ..Commit::default() }, Signing::Off)?;
-        Ok((conflicts, self.reset(&work.slug, start, &merged)?))
+        let merged = id(self
+            .git
+            .anonymous()
+            .make_commit(&Commit { tree, parents, message, ..Commit::default() }, Signing::Off)?)?;
+        self.lock()?.update_ref(&self.git, &[&reference(&work.slug, &merged), &merged])?;
+        let cleared = self.reset(&work.slug, start, &merged)?;
+        work.earlier_starts.push(std::mem::replace(&mut work.start, start.clone()));
+        Ok((Work { frozen: Some(merged), commit: None, ..work }, cleared))
+    }
+
+    /// Whether nobody has put anything there: it is as it was made from its base, or last synced.
+    fn is_pristine(&self, tree: &Tree) -> Result<bool> {
+        let head = tree.head()?;
+        let is_as_given = head == tree.start && !tree.starts_off_base || Some(&head) == tree.synced_to.as_ref();
+        Ok(is_as_given && !tree.admin.join("MERGE_HEAD").exists() && tree.changes()?.all.is_empty())
     }
 
     fn mark(&self, start: &str) -> Result<TaskMark> {
@@ -108,7 +122,8 @@ impl Repo {
         self.move_tree(&lock, &tree, &head, commit)?;
         // What only the earlier task's `.gitignore` hid would now pass for work.
         self.set_aside(&tree, &tree.changes()?.unstaged)?;
-        let tree = Tree { task: Some(self.mark(start)?), ..tree };
+        let frozen = (commit != start).then(|| commit.into());
+        let tree = Tree { task: Some(TaskMark { frozen, ..self.mark(start)? }), ..tree };
         tree.write_record()?;
         drop(lock);
         self.reset_on_host(&tree, start)?;
