@@ -87,7 +87,7 @@ pub fn attach(caller: &Caller, name: &str) -> Result<()> {
     go_to(team, &addresses::resolve(&team.view(), &Actor::Person, name)?)
 }
 
-/// Shows the person an agent's pane. Inside tmux this never nests a local client.
+/// Shows the person an agent's pane. Inside tmux this nests a client only for a team with no lead.
 pub fn go_to(team: &Team, agent: &Agent) -> Result<()> {
     let (home, name) = (&team.home, &agent.name);
     if let Some(host) = &agent.host {
@@ -104,6 +104,10 @@ pub fn go_to(team: &Team, agent: &Agent) -> Result<()> {
         // This fails if no client is attached, and then there is nobody to show.
         Some(socket) if socket == home.info.socket => {
             drop(tmux.run(&[Cmd::new(SwitchClient::new().target_session(&pane).build())]))
+        }
+        // Its server is always its own, so this is the only way to it from the person's.
+        Some(_) if home.info.is_leadless() => {
+            tmux.attach(&[Cmd::new(AttachSession::new().target_session(&pane).build())])?
         }
         Some(_) => {
             anyhow::bail!("team {} is on another tmux server; run `orca` from a terminal outside tmux", home.name)

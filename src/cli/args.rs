@@ -11,6 +11,7 @@ const EXAMPLES: &str = "Examples:
   orca                                  start this folder's team, or go back to it
   orca --lead codex --worker claude -n 2 --worktree
   orca -w code -- 'Add CSV export'      start with a workflow and a first prompt
+  orca backlog TODO.md -n 4             work through a list unattended, onto a new branch
   orca top                              see who needs you
   orca send lead 'Skip the docs'        mail an agent from any shell in the repository
   orca stop                             end the agents; `orca` resumes them";
@@ -54,6 +55,9 @@ pub struct Start {
     /// Give each worker a git worktree of its own
     #[arg(long)]
     pub worktree: bool,
+    /// Workers never ask for permission, and cannot write outside their checkout
+    #[arg(long)]
+    pub unattended: bool,
     /// Start the team and return
     #[arg(long)]
     pub detach: bool,
@@ -88,7 +92,7 @@ pub enum Command {
     Prune,
     /// Check tmux, git, the agents, the config and each team
     Doctor,
-    /// Run a team of scripted agents, with no API key
+    /// Watch scripted agents work through a backlog, with no API key
     Demo,
     /// The dashboard
     Top {
@@ -116,8 +120,22 @@ pub enum Command {
         #[arg(long)]
         handoff: bool,
     },
-    /// Like spawn, but wait, print the report, and exit by its outcome
-    Run(NewWorker),
+    /// Like spawn, but wait, print the report, and exit by its outcome. It needs no team
+    Run {
+        #[command(flatten)]
+        worker: NewWorker,
+        /// In a team of its own, never asking for permission, and writing only its checkout
+        #[arg(long)]
+        unattended: bool,
+    },
+    /// Work through a Markdown list, unattended, and land each item on a new branch
+    #[command(after_help = "Example: orca backlog TODO.md -n 4 --agent codex,claude --timeout 45m\n\
+        Run again, it goes on where it was, with the same options unless others are given.")]
+    Backlog(Backlog),
+    /// What needs you, what landed, what failed, and the time and tokens, as Markdown
+    Report,
+    /// List all that waits for the person
+    Needs,
     /// List the team's agents
     Who,
     /// List the kinds and profiles that can be started
@@ -302,6 +320,12 @@ pub enum Internal {
     #[command(hide = true)]
     Driver { git_folder: PathBuf, key: String, line: String, values: Vec<String> },
     #[command(hide = true)]
+    Fenced {
+        fence: PathBuf,
+        #[arg(last = true)]
+        argv: Vec<String>,
+    },
+    #[command(hide = true)]
     Scripted { prompt: Option<String> },
     #[command(hide = true)]
     Link {
@@ -340,6 +364,33 @@ pub struct NewWorker {
     pub on: Option<String>,
     #[command(flatten)]
     pub terms: Terms,
+}
+
+#[derive(Args)]
+pub struct Backlog {
+    /// The list, or - to read stdin
+    pub file: PathBuf,
+    /// How many items to work on at once [default: 2]
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub workers: Option<u8>,
+    /// Kinds or profiles; the next takes over while one is at its usage limit [default: as for --worker]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub agent: Vec<String>,
+    /// Have a fresh worker of this kind or profile approve each result
+    #[arg(long, value_name = "A")]
+    pub review: Option<String>,
+    /// Land on this branch, made if it is new [default: a new branch, named after the file]
+    #[arg(long, value_name = "BRANCH")]
+    pub into: Option<String>,
+    /// Fail an item after this long, such as 30m, and save its work
+    #[arg(long, value_name = "D", value_parser = duration)]
+    pub timeout: Option<Duration>,
+    /// Start nothing new once this run has used so many tokens, such as 500k or 20M
+    #[arg(long, value_name = "TOKENS", value_parser = tokens)]
+    pub budget: Option<i64>,
+    /// Start it and return
+    #[arg(long)]
+    pub detach: bool,
 }
 
 #[derive(Args)]
@@ -421,6 +472,14 @@ fn id(text: &str) -> Result<Id, String> {
         .parse()
         .map(Id)
         .map_err(|_| "an id is a number, as `orca log` and `orca task list` show".into())
+}
+
+fn tokens(text: &str) -> Result<i64, String> {
+    let count = text.replace([',', '_'], "").parse::<bytesize::ByteSize>().ok().filter(|_| !text.ends_with(['b', 'B']));
+    count
+        .and_then(|count| count.0.try_into().ok())
+        .filter(|count| *count > 0)
+        .ok_or_else(|| "give a number of tokens, such as 500k or 20M".into())
 }
 
 /// Seconds, or a number with a unit.

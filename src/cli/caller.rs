@@ -98,6 +98,12 @@ impl Caller {
         }
     }
 
+    /// Like [`Caller::find`], but of several teams it takes the one in which something happened last.
+    pub fn latest(team: Option<&str>) -> Result<Self> {
+        let latest = (team.is_none() && member()?.is_none()).then(teams::latest_here).transpose()?.flatten();
+        latest.map_or_else(|| Self::find(team), Self::person)
+    }
+
     pub fn person(home: Home) -> Result<Self> {
         Team::open(home).map(|team| Self::Person(team.into()))
     }
@@ -145,6 +151,15 @@ impl Caller {
                     !home.info.stopped,
                     Error::refused(format!("team {} is stopped", home.name), "run `orca` first")
                 );
+                if let Request::Job(Job::Spawn(spawn)) = &request
+                    && home.info.is_leadless()
+                {
+                    // Its courier would end at once if it found no task.
+                    let id = service::crew::spawn::order(team, spawn)?;
+                    keeper::ensure(home)?;
+                    team.poke();
+                    return self.ask(service::request::Query::Task { id });
+                }
                 keeper::ensure(home)?;
                 through(&Folder::of_actor(home, Actor::Person), &request)?
             }
@@ -152,7 +167,8 @@ impl Caller {
                 let answer = service::handle(team, &Actor::Person, &request)?;
                 let has_changed = !matches!(
                     request,
-                    Request::Query(_) | Request::Job(Job::Look { .. } | Job::Tail { .. } | Job::Diff { .. })
+                    Request::Query(_)
+                        | Request::Job(Job::Look { .. } | Job::Tail { .. } | Job::Diff { .. } | Job::Report)
                 );
                 // The person's command also brings a dead courier back.
                 if has_changed && !team.poke() && !team.home.info.stopped {

@@ -1,44 +1,56 @@
-//! `orca demo`: scripted agents on the real panes, store and courier, in a folder that is thrown away.
+//! `orca demo`: a backlog for scripted agents, on real panes, git and a real check, in a folder that is thrown away.
 
 use super::output;
+use crate::kinds::{DEMO, scripted};
 use crate::service::crew::launch;
-use crate::sys::{clock, process};
-use anyhow::{Context, Result};
+use crate::sys::{process, signals};
+use anyhow::{Result, ensure};
 use std::process::Command;
 use std::time::Duration;
 
 pub fn run() -> Result<()> {
+    // Ctrl-C reaches the backlog too, which stops its team before the folder goes.
+    let _interrupted = signals::postpone();
     let scratch = tempfile::tempdir()?;
     let (folder, orca) = (scratch.path().join("demo"), process::orca()?);
     std::fs::create_dir(&folder)?;
-    let command = |args: &[&str]| {
-        let mut command = Command::new(&orca);
-        command.args(args).current_dir(&folder).env_clear().envs(launch::inherited_env());
-        command.env("XDG_STATE_HOME", scratch.path()).env("XDG_CONFIG_HOME", scratch.path());
-        // Inside tmux the demo opens a window there, but only for a person who can see it.
+    scripted::PROJECT.iter().try_for_each(|(file, content)| std::fs::write(folder.join(file), content))?;
+    let command = |program: &std::ffi::OsStr, args: &[&str]| {
+        let mut command = Command::new(program);
+        let own_env =
+            launch::inherited_env().into_iter().filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"GIT_"));
+        command.args(args).current_dir(&folder).env_clear().envs(own_env);
         command.envs(
-            ["TMUX", "TMUX_PANE"]
-                .into_iter()
-                .filter(|_| output::has_terminal())
-                .filter_map(|name| Some((name, std::env::var_os(name)?))),
+            ["XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME"]
+                .map(|name| (name, scratch.path().join(name.to_lowercase()))),
         );
+        command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
         command
     };
-    let run = |args: &[&str]| process::checked("demo", process::run(&mut command(args), b"", Duration::from_secs(60))?);
-
-    output::say("Starting a lead and two workers. They are scripted: no model, no API key.")?;
-    let (agent, job) = (crate::kinds::DEMO.name, "Build the parser, with docs and tests");
-    run(&["--lead", agent, "--worker", agent, "-n", "2", "--detach", "--", job])?;
-    let viewer = output::has_terminal().then(|| command(&["attach", "lead"]).spawn()).transpose();
-    let finished =
-        clock::poll(Duration::from_secs(60), || Ok(run(&["log"])?.contains("the team has finished").then_some(())));
-    if output::has_terminal() {
-        std::thread::sleep(Duration::from_secs(5));
+    let git = |args: &[&str]| {
+        process::checked("git", process::run(&mut command("git".as_ref(), args), b"", Duration::from_secs(60))?)
+    };
+    git(&["init", "--quiet"])?;
+    for (key, value) in
+        [("user.name", "Orca demo"), ("user.email", "demo@example.invalid"), ("orca.check", "sh check.sh")]
+    {
+        git(&["config", key, value])?;
     }
-    let (log, tasks) = (run(&["log"]), run(&["task", "list"]));
-    run(&["stop", "--yes"])?;
-    viewer?.map(|mut viewer| viewer.wait()).transpose()?;
-    output::say(format!("\n{}\n{}", log?, tasks?))?;
-    finished?.context("the demo team did not finish; run `orca doctor`")?;
-    output::say("The demo has finished. For real agents, run `orca` in a repository.")
+    git(&["add", "."])?;
+    git(&["commit", "--quiet", "--message", "Start the project"])?;
+
+    output::say(
+        "The agents here are scripted: no model, no API key. One of them will claim that its tests pass, and be wrong.",
+    )?;
+    output::say(format!(
+        "\n$ cat TODO.md\n{}\n$ orca backlog TODO.md --agent {}",
+        std::fs::read_to_string(folder.join("TODO.md"))?,
+        DEMO.name
+    ))?;
+    let status = command(orca.as_ref(), &["backlog", "TODO.md", "--agent", DEMO.name, "--timeout", "2m"]).status()?;
+    if !status.success() {
+        process::run(&mut command(orca.as_ref(), &["stop", "--yes"]), b"", Duration::from_secs(60))?;
+    }
+    ensure!(status.success(), "the demo did not finish; run `orca doctor`");
+    output::say("\nThe demo has finished. For real agents, run `orca backlog FILE` or `orca` in a repository.")
 }

@@ -3,7 +3,7 @@
 use super::{installed, output};
 use crate::config::{self, Config};
 use crate::git::Git;
-use crate::service::crew::{binaries, panes};
+use crate::service::crew::{binaries, confine, panes};
 use crate::service::home::Home;
 use crate::service::{Team, health, needs, remote};
 use crate::sys::{process, text};
@@ -101,6 +101,14 @@ pub fn run(json: bool) -> Result<()> {
                 format!("{version}; tested with {tested}. If mail waits, run `orca explain NAME`"),
             ),
             (None, _) => report.add("ok", name, version),
+        }
+        let program = config.program(name)?;
+        let asks = program.kind.and_then(|kind| (kind.confinement.asks)(&program.profile.env, &program.profile.args));
+        if let Some(when) = asks.filter(|_| agent.problem.is_none()) {
+            let confined = confine::check(name, &program, &crate::git::Checkout::here()?.top);
+            let remedy = confined
+                .map_or_else(|error| format!("{error:#}"), |()| "with --unattended it is confined instead".into());
+            report.add("note", &format!("{name} alone"), format!("stops to ask {when}; {remedy}"));
         }
     }
     for name in config.host_names() {

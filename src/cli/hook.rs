@@ -3,7 +3,8 @@
 use super::{caller, output};
 use crate::kinds;
 use crate::kinds::hook::{Event, Moment};
-use crate::service::crew::keeper;
+use crate::kinds::unattended::Ruling;
+use crate::service::crew::{confine, keeper};
 use crate::service::delivery::hooks;
 use crate::service::home::Home;
 use crate::service::{Team, unprompted};
@@ -33,11 +34,20 @@ fn serve(kind: &str) -> Result<()> {
         Some(line) => unprompted::is_chain(&team.view(), line).then_some(true),
         None => None,
     };
-    hooks::serve(&team, &name.parse()?, kind, &event, |answer| match (decision, answer.context.as_str()) {
+    let is_watched = team.home.info.unattended && event.moment == Moment::BeforeTool;
+    let agent =
+        is_watched.then(|| team.store.agent(&name)).transpose()?.filter(|agent| confine::applies_to(&team.home, agent));
+    let instead = match agent.and_then(|agent| kind.confinement.rule_on(&event, &agent.checkout)) {
+        Some(Ruling::Refuse(why)) => return output::write(Event::block(&why).as_bytes()),
+        Some(Ruling::RunInstead(line)) => Some(line),
+        None => None,
+    };
+    hooks::serve(&team, &name.parse()?, kind, &event, |answer| match (&instead, decision, answer.context.as_str()) {
         _ if answer.blocked => output::write(Event::block(&answer.shown).as_bytes()),
-        (Some(allow), context) => output::write(event.decide(allow, context).as_bytes()),
-        (None, "") => Ok(()),
-        (None, context) => output::write(event.answer(context, &answer.shown).as_bytes()),
+        (Some(line), _, context) => output::write(event.rewrite(line, context).as_bytes()),
+        (None, Some(allow), context) => output::write(event.decide(allow, context).as_bytes()),
+        (None, None, "") => Ok(()),
+        (None, None, context) => output::write(event.answer(context, &answer.shown).as_bytes()),
     })?;
     // Hooks run outside any sandbox and have the team's environment, so they can revive its courier.
     if matches!(event.moment, Moment::Stop | Moment::Failure | Moment::Interrupt)

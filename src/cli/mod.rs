@@ -2,6 +2,7 @@
 
 mod agents;
 pub mod args;
+mod backlog;
 pub mod bridge;
 mod caller;
 mod demo;
@@ -11,8 +12,10 @@ mod installed;
 mod mail;
 pub mod orca;
 mod output;
+mod report;
 mod results;
 mod room;
+mod run;
 mod setup;
 mod tasks;
 mod teams;

@@ -2,10 +2,13 @@
 
 use super::args::{Command, Common, Internal, Orca, Start};
 use super::caller::Caller;
-use super::{agents, demo, doctor, hook, installed, mail, output, results, room, setup, tasks, teams, top, worktree};
+use super::{
+    agents, backlog, demo, doctor, hook, installed, mail, output, report, results, room, run, setup, tasks, teams, top,
+    worktree,
+};
 use crate::courier::{self, link};
 use crate::model::Error;
-use crate::service::crew::{exec, keeper};
+use crate::service::crew::{confine, exec, keeper};
 use crate::service::home::Home;
 use crate::service::remote::host;
 use crate::service::request::Question;
@@ -32,7 +35,10 @@ pub fn main() -> Result<()> {
         Command::Top { popup } => top::run(team, popup),
         Command::Log { follow, lines } => mail::log(&reader()?, follow, lines, json),
         Command::Spawn { worker, keep_open, handoff } => tasks::spawn(&speaker()?, &worker, keep_open, handoff, json),
-        Command::Run(worker) => tasks::run(&speaker()?, &worker, json),
+        Command::Run { worker, unattended } => run::run(team, &worker, unattended, json),
+        Command::Backlog(options) => backlog::run(&options, team, json),
+        Command::Report => report::print(&Caller::latest(team)?, json).map(drop),
+        Command::Needs => report::needs(&Caller::latest(team)?, json),
         Command::Who => agents::who(&reader()?, json),
         Command::Agents => installed::list(json),
         Command::Tail { name, turns } => agents::tail(&reader()?, &name, turns, json),
@@ -100,6 +106,7 @@ fn internal(command: Internal) -> Result<()> {
             let status = crate::git::drivers::run_fenced(&git_folder, &key, &line, &values)?;
             std::process::exit(status.code().unwrap_or(1))
         }
+        Internal::Fenced { fence, argv } => std::process::exit(confine::run(&fence, &argv)?.code().unwrap_or(1)),
         Internal::Scripted { prompt } => crate::kinds::scripted::run(prompt),
         Internal::Link { version, name, key, urgent, call, attach } => {
             let team = host::team(&version, &name, &key, urgent)?;

@@ -4,18 +4,16 @@ use super::args::{self, TaskCommand};
 use super::caller::Caller;
 use super::output;
 use crate::model::{Error, Id, NewWorker, Progress, TaskId};
-use crate::service::agents::Roster;
 use crate::service::request::{Edit, Job, NewTask, Query, Spawn};
 use crate::service::tasks::TaskRow;
 use crate::service::tasks::ending::Reported;
-use crate::sys::{clock, signals, text};
-use anyhow::{Result, bail, ensure};
-use std::time::Duration;
+use crate::sys::text;
+use anyhow::{Result, bail};
 
 /// How much of the end of its logs a task is shown with. `--json` has all that is kept.
 const LOG_SHOWN: usize = 8000;
 
-fn is_live(task: &TaskRow) -> bool {
+pub fn is_live(task: &TaskRow) -> bool {
     matches!(task.state, Progress::Waiting | Progress::Running)
 }
 
@@ -23,7 +21,7 @@ fn task_ids(ids: &[Id]) -> Vec<TaskId> {
     ids.iter().map(|id| id.as_task()).collect()
 }
 
-fn headline(task: &TaskRow) -> String {
+pub fn headline(task: &TaskRow) -> String {
     let agent = task.agent.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();
     let reason = task.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
     format!("task {}{agent}: {}{reason}", task.id, task.state)
@@ -90,7 +88,7 @@ pub fn done(caller: &Caller, report: String, failed: bool, subject: Option<Strin
     }
 }
 
-fn open_worker(caller: &Caller, args: &args::NewWorker, keep_open: bool, handoff: bool) -> Result<TaskRow> {
+pub fn request(args: &args::NewWorker, keep_open: bool, handoff: bool) -> Result<Spawn> {
     let args::NewWorker { text, name, agent, model, worktree, after, on, terms } = args;
     let worker = NewWorker {
         name: name.clone(),
@@ -101,44 +99,9 @@ fn open_worker(caller: &Caller, args: &args::NewWorker, keep_open: bool, handoff
         keep_open,
         is_for_one_task: false,
     };
-    caller.ask(Job::Spawn(Spawn { text: text.read()?, worker, after: task_ids(after), handoff, terms: terms.into() }))
+    Ok(Spawn { text: text.read()?, worker, after: task_ids(after), handoff, terms: terms.into() })
 }
 
 pub fn spawn(caller: &Caller, worker: &args::NewWorker, keep_open: bool, handoff: bool, json: bool) -> Result<()> {
-    receipt(caller, &open_worker(caller, worker, keep_open, handoff)?, json)
-}
-
-pub fn run(caller: &Caller, worker: &args::NewWorker, json: bool) -> Result<()> {
-    let task = open_worker(caller, worker, false, false)?;
-    let id = task.id;
-    output::note(&headline(&task));
-    let (interrupted, mut said) = (signals::postpone(), None);
-    // Nothing is marked until the report is printed, so a caller that is killed still gets it as mail.
-    let outcome = || {
-        if interrupted.has_come() {
-            let task: TaskRow = caller.ask(Edit::Cancel { id })?;
-            output::note(&headline(&task));
-            return Ok(Some(task));
-        }
-        let task: TaskRow = caller.ask(Query::Task { id })?;
-        let is_running = !is_live(&task) || caller.ask::<Roster>(Query::Who)?.has_courier;
-        ensure!(is_running, Error::failed(format!("the team has stopped with task {id} open"), "`orca` resumes it"));
-        let stall: Option<String> = caller.ask(Query::Stall { id })?;
-        if std::mem::replace(&mut said, stall.clone()) != stall {
-            output::note(&stall.unwrap_or_default());
-        }
-        Ok((!is_live(&task)).then_some(task))
-    };
-    let task = clock::poll(Duration::MAX, outcome)?.unwrap_or(task);
-    if json {
-        output::json(&task)?
-    } else {
-        output::say(task.report.as_deref().unwrap_or_default())?
-    }
-    output::note(&task.evidence);
-    caller.ask::<()>(Edit::CollectReport { id })?;
-    match task.state {
-        Progress::Done => Ok(()),
-        state => bail!(Error::failed(format!("task {id} {state}"), format!("to try again run `orca task retry {id}`"))),
-    }
+    receipt(caller, &caller.ask(Job::Spawn(request(worker, keep_open, handoff)?))?, json)
 }

@@ -8,7 +8,7 @@ use crate::model::{Error, State};
 use crate::service::crew::lifecycle;
 use crate::service::home::Home;
 use crate::service::teams::{self, Wanted};
-use crate::service::{Team, health, moved, primer};
+use crate::service::{Team, health, leadless, moved, primer};
 use crate::store::agents::Member;
 use crate::sys::{clock, text};
 use anyhow::{Context, Result, bail, ensure};
@@ -16,12 +16,12 @@ use serde::Serialize;
 use std::path::PathBuf;
 
 /// The team that was named, this folder's only one, or the person's pick among several.
-fn pick(named: Option<&str>) -> Result<Option<Home>> {
+fn pick(named: Option<&str>, here: fn() -> Result<Vec<Home>>) -> Result<Option<Home>> {
     if let Some(name) = named {
         crate::git::here().iter().try_for_each(|here| moved::follow(here))?;
         return Home::named(name).map(Some);
     }
-    let mut homes = teams::here()?;
+    let mut homes = here()?;
     if homes.len() > 1 && output::has_terminal() {
         for (home, number) in homes.iter().zip(1..) {
             let agents: Vec<String> =
@@ -50,13 +50,27 @@ pub fn start(start: &Start, named: Option<&str>, json: bool) -> Result<()> {
     crate::tmux::check_version()?;
     let config = Config::load()?;
     let prompt = Some(start.prompt.join(" ")).filter(|prompt| !prompt.trim().is_empty());
-    let picked = if start.new { None } else { pick(named)? };
+    let picked = if start.new { None } else { pick(named, teams::here_with_leads)? };
     let lock = Home::lock_all()?;
+    if let Some(home) = picked.as_ref().filter(|home| home.info.is_leadless()) {
+        leadless::wake(&mut Team::open(home.clone())?)?;
+        return output::say(format!(
+            "team {} has no lead, and goes on by itself; see `orca top --team {0}`",
+            home.name
+        ));
+    }
     // Another `orca` may have made the team while this one waited.
-    let existing = if start.new || picked.is_some() { picked } else { pick(named)? };
+    let existing = if start.new || picked.is_some() { picked } else { pick(named, teams::here_with_leads)? };
     let (lead, worker, workflow) = (start.lead.clone(), start.worker.clone(), start.workflow.clone());
-    let wanted =
-        Wanted { lead, worker, workers: start.workers.map(Into::into), workflow, worktrees: start.worktree, prompt };
+    let wanted = Wanted {
+        lead,
+        worker,
+        workers: start.workers.map(Into::into),
+        workflow,
+        worktrees: start.worktree,
+        unattended: start.unattended,
+        prompt,
+    };
     let team = teams::start(&config, &wanted, existing, output::note)?;
     drop(lock);
 
@@ -108,7 +122,7 @@ fn await_start(team: &Team) -> Result<()> {
 
 pub fn stop(named: Option<&str>, yes: bool) -> Result<()> {
     ensure!(caller::launched().is_none(), Error::only_the_person("stop the team"));
-    let home = pick(named)?.context("this folder has no team; run `orca ps`")?;
+    let home = pick(named, teams::here)?.context("this folder has no team; run `orca ps`")?;
     if !yes && home.is_running() && teams::is_busy(&home).unwrap_or(false) {
         ensure!(
             output::has_terminal(),
@@ -125,7 +139,7 @@ pub fn stop(named: Option<&str>, yes: bool) -> Result<()> {
 }
 
 #[derive(Serialize)]
-struct Row {
+pub struct Row {
     name: String,
     root: PathBuf,
     socket: String,
@@ -138,7 +152,7 @@ struct Row {
     is_stalled: bool,
 }
 
-fn row(home: &Home) -> Row {
+pub fn row(home: &Home) -> Row {
     let (running, fault) = (home.is_running() || health::has_live_pane(home), health::fault(home));
     let (name, root, socket) = (home.name.to_string(), home.info.root.clone(), home.info.socket.clone());
     let (is_stalled, fault) =
@@ -183,7 +197,7 @@ pub fn join(named: Option<&str>, name: Option<&str>, as_lead: bool) -> Result<()
     }
     let _lock = Home::lock_all()?;
     // A stopped team of launched agents is the person's to resume.
-    let mut here = teams::here()?;
+    let mut here = teams::here_with_leads()?;
     here.retain(|home| home.is_running() || agents_of(home).iter().all(|agent| agent.joined.is_some()));
     let home = match named {
         Some(name) => Some(Home::named(name)?),

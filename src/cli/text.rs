@@ -50,7 +50,7 @@ impl Text {
     }
 }
 
-fn bounded(source: impl Read) -> Result<String> {
+pub fn bounded(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(MAX_BODY as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= MAX_BODY, "the text is over 10 MB; send the path of a file instead");
@@ -65,7 +65,7 @@ fn may_be_secret(checkout: &Path, file: &Path) -> bool {
 }
 
 /// A file as an editor saves it: a byte-order mark and Windows line ends are not part of the text.
-fn from_file(path: &Path) -> Result<String> {
+pub fn from_file(path: &Path) -> Result<String> {
     let path = files::resolve(&std::env::current_dir()?, path);
     // An agent runs this unprompted, so it must not reach what the agent would have to ask to read.
     if let Some(own) = caller::member()? {

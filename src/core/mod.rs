@@ -1,6 +1,8 @@
 //! Orca's rules, as functions of values. Nothing here reads a file, a screen, the store or the clock:
 //! the service passes in what is known, and carries out what comes back.
 
+pub mod backlog;
+pub mod checklist;
 pub mod consent;
 pub mod permission;
 pub mod queue;

@@ -15,6 +15,7 @@ use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
+use std::thread::JoinHandle;
 use std::time::Duration;
 use tmux_interface::DisplayMessage;
 
@@ -32,6 +33,8 @@ pub struct Display {
     shown: BTreeMap<AgentName, (Timestamp, Border)>,
     /// What the person has been alerted to and is still so. On disk, so that a restart is silent.
     alerted: BTreeSet<String>,
+    /// Runs of the person's `notify` command.
+    notices: Vec<JoinHandle<()>>,
 }
 
 /// The colour of an agent's, a task's or a message's state.
@@ -48,7 +51,15 @@ pub fn colour(state: &str) -> Option<&'static str> {
 
 impl Display {
     pub fn new(home: &Home) -> Self {
-        Self { shown: BTreeMap::new(), alerted: files::load(&home.dir.join("alerted.json")).unwrap_or_default() }
+        Self {
+            shown: BTreeMap::new(),
+            alerted: files::load(&home.dir.join("alerted.json")).unwrap_or_default(),
+            notices: vec![],
+        }
+    }
+
+    pub fn finish_notices(&mut self) {
+        self.notices.drain(..).for_each(|notice| drop(notice.join()));
     }
 
     pub fn update(&mut self, team: &Team, tmux: &Tmux, config: &Config, members: &[Member]) -> Result<()> {
@@ -58,6 +69,7 @@ impl Display {
     }
 
     fn draw_borders(&mut self, team: &Team, tmux: &Tmux, members: &[Member], needs: usize) -> Result<()> {
+        self.shown.retain(|name, _| members.iter().any(|member| member.agent.name == *name));
         let (tasks, mut fresh) = (team.store.live_tasks()?, Vec::new());
         for Member { agent, session } in
             members.iter().filter(|member| member.agent.is_here() && !member.session.is_closed())
@@ -111,10 +123,7 @@ impl Display {
             finished = team.write(|cx| finish(cx, &cx.db.members()?))?;
         }
         if let Some(key) = &finished {
-            let left = if self.alerted.contains(key) { None } else { needs::left_over(&team.view())? };
-            let words = left.map_or("the team has finished its tasks".into(), |left| {
-                format!("the team has come to rest, with {left}")
-            });
+            let words = if self.alerted.contains(key) { String::new() } else { needs::last_word(&team.view())? };
             alerts.insert(key.clone(), words);
         }
         let news: Vec<&String> =
@@ -129,17 +138,22 @@ impl Display {
             return Ok(());
         }
         team.write(|cx| news.iter().try_for_each(|text| cx.tx.record(Topic::Alert, Party::Orca, text, cx.now)))?;
-        alert(&team.home, tmux, config, &format!("orca {}: {}", team.home.name, text::some(&news, 3)))
+        let notice = format!("orca {}: {}", team.home.name, text::some(&news, 3));
+        self.notices.retain(|notice| !notice.is_finished());
+        self.notices.extend(notify(&team.home, config, &notice));
+        alert(&team.home, tmux, &notice)
     }
 }
 
-fn alert(home: &Home, tmux: &Tmux, config: &Config, notice: &str) -> Result<()> {
-    if let [program, args @ ..] = &config.notify[..] {
-        let mut command = std::process::Command::new(program);
-        command.args(args).env("ORCA_NOTICE", notice).env("ORCA_TEAM", &*home.name);
-        let run = move || process::checked("notify", process::run(&mut command, b"", Duration::from_secs(30))?);
-        std::thread::spawn(move || { run }().inspect_err(log));
-    }
+fn notify(home: &Home, config: &Config, notice: &str) -> Option<JoinHandle<()>> {
+    let (program, args) = config.notify.split_first()?;
+    let mut command = std::process::Command::new(program);
+    command.args(args).env("ORCA_NOTICE", notice).env("ORCA_TEAM", &*home.name);
+    let mut run = move || process::checked("notify", process::run(&mut command, b"", Duration::from_secs(30))?);
+    Some(std::thread::spawn(move || drop(run().inspect_err(log))))
+}
+
+fn alert(home: &Home, tmux: &Tmux, notice: &str) -> Result<()> {
     // A bell in a pane reaches the terminal by the person's own tmux settings.
     if let Some(member) = panes::list(home)?.values().find(|member| member.alive) {
         let mut options = std::fs::File::options();

@@ -24,7 +24,7 @@ use crate::service::mail::exchange::Forwarder;
 use crate::service::mail::questions;
 use crate::service::results::logs;
 use crate::service::tasks::supervise;
-use crate::service::{Change, Team, remote, sessions};
+use crate::service::{Change, Team, leadless, remote, sessions};
 use crate::store::agents::Member;
 use crate::sys::{fifo, files};
 use crate::tmux::Tmux;
@@ -63,7 +63,7 @@ struct Courier {
     next_prune: Instant,
 }
 
-/// Runs until the team stops or has no live pane.
+/// Runs until the team stops or has no live pane, or with no lead, nothing more to do.
 pub fn run(home: Home) -> Result<()> {
     // The keeper that started this is of release 0.1, and has to end before the team can be upgraded.
     if home.is_of_format_1() {
@@ -162,7 +162,22 @@ impl Courier {
         if is_sweep_due {
             self.keep_house(&members)?;
         }
+        if self.team.home.info.is_leadless() && self.wind_up_if_over()? {
+            return Ok(None);
+        }
         Ok(self.watchers.values().filter_map(|watcher| watcher.due).chain([self.next_sweep]).min())
+    }
+
+    fn wind_up_if_over(&mut self) -> Result<bool> {
+        if !leadless::is_over(&self.team)? {
+            return Ok(false);
+        }
+        self.team.home = Home::at(&self.team.home.dir)?;
+        self.display.update(&self.team, &self.tmux, &self.config, &self.team.store.members()?)?;
+        leadless::wind_up(&self.team).inspect_err(log).ok();
+        self.display.finish_notices();
+        // The person may have given it more to do meanwhile.
+        leadless::is_over(&self.team)
     }
 
     /// Matches agents to the panes that tmux marks as theirs. False if none is left alive.
@@ -184,8 +199,11 @@ impl Courier {
                 Some(pane) if pane.alive => self.watch(member, pane),
                 _ if !session.is_alive()
                     || session.pane().is_none() && !began.is_past(session.launched_at(), PANE_OPENS_WITHIN) => {}
-                // With the whole server gone, nobody has failed: `orca` brings the team back.
-                None if panes.is_empty() && !is_host => self.if_unchanged(member, |cx| supervise::ended(cx, name))?,
+                // With the whole server gone, nobody has failed: `orca` brings the team back. A backlog has
+                // started another server by now, and brings its workers back itself.
+                None if panes.is_empty() && !is_host || self.team.home.info.has_backlog() => {
+                    self.if_unchanged(member, |cx| supervise::ended(cx, name))?
+                }
                 pane => {
                     let how =
                         pane.map_or("was closed from outside orca".into(), |pane| panes::ending(&self.tmux, &pane.id));
@@ -194,7 +212,7 @@ impl Courier {
                 }
             }
         }
-        Ok(is_host || is_opening || !self.watchers.is_empty())
+        Ok(is_host || self.team.home.info.is_leadless() || is_opening || !self.watchers.is_empty())
     }
 
     fn watch(&mut self, Member { agent, session }: &Member, pane: &TeamPane) {
@@ -268,7 +286,7 @@ impl Courier {
         {
             self.start_reader(folder.actor);
         }
-        self.dismiss_reviewers(members)?;
+        self.count_tokens(members);
         questions::keep_time(&self.team)?;
         self.display.update(&self.team, &self.tmux, &self.config, members)?;
         if Instant::now() >= self.next_prune {

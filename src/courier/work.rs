@@ -2,19 +2,25 @@
 
 use super::{Courier, link, requests};
 use crate::core::results::{has_timed_out, is_due};
-use crate::model::{Actor, Assignee, Stage, Status, Task, TaskState};
-use crate::service::crew::{spawn, trees};
-use crate::service::remote;
-use crate::service::results::{landing, prepare, review, verify};
+use crate::model::{Actor, Assignee, Span, Stage, Status, Task, TaskState};
+use crate::service::crew::{dismiss, spawn, trees};
+use crate::service::results::{landing, prepare, verify};
 use crate::service::tasks::{self, timeout};
+use crate::service::{backlog, remote, usage};
 use crate::store::agents::Member;
 use anyhow::Result;
+
+/// How long after its last sign of life an agent may still write to its transcript.
+const TRANSCRIPTS_SETTLE: Span = Span::seconds(5);
 
 impl Courier {
     pub(super) fn start_jobs(&mut self, members: &[Member]) -> Result<()> {
         if !tasks::pending_moves(&self.team.view())?.is_empty() {
             self.team.write(tasks::advance)?;
             self.team.poke();
+        }
+        if self.team.home.info.has_backlog() && !backlog::pending_moves(&self.team.view())?.is_empty() {
+            self.jobs.start("backlog".into(), backlog::tend);
         }
         let tasks = self.team.store.live_tasks()?;
         tasks.iter().for_each(|task| self.start_job_of(task));
@@ -24,7 +30,9 @@ impl Courier {
         self.start_reader(Actor::Person);
         for member in members.iter().filter(|member| member.agent.is_here()) {
             let name = member.agent.name.clone();
-            if member.session.is_alive() {
+            if dismiss::is_due(&self.team.view(), member, &tasks)? {
+                self.jobs.start(format!("dismiss {name}"), move |team| dismiss::run(team, &name));
+            } else if member.session.is_alive() {
                 self.start_reader(Actor::Agent(name));
             } else if member.agent.is_launched_here() && self.is_wanted_back(member, &tasks)? {
                 self.jobs.start(format!("reopen {name}"), move |team| spawn::reopen(team, &name));
@@ -63,21 +71,29 @@ impl Courier {
         self.jobs.start(format!("requests of {actor}"), move |team| requests::serve(team, actor));
     }
 
-    pub(super) fn dismiss_reviewers(&self, members: &[Member]) -> Result<()> {
-        for member in members {
-            if review::is_finished(&self.team.view(), member)? {
-                let name = member.agent.name.clone();
-                self.jobs.start(format!("dismiss {name}"), move |team| review::dismiss(team, &name));
-            }
+    pub(super) fn count_tokens(&self, members: &[Member]) {
+        let now = self.team.view().now;
+        let may_have_written =
+            |member: &&Member| !now.is_past(member.session.active_at().max(member.session.since()), TRANSCRIPTS_SETTLE);
+        let writers: Vec<Member> = members
+            .iter()
+            .filter(may_have_written)
+            .filter(|member| member.session.conversation().is_some())
+            .cloned()
+            .collect();
+        if !writers.is_empty() {
+            self.jobs
+                .start("tokens".into(), move |team| writers.iter().try_for_each(|member| usage::collect(team, member)));
         }
-        Ok(())
     }
 
-    /// Mail reopens a closed worker. One that died comes back only for a new task.
+    /// Mail reopens a closed worker. One that died comes back only for a new task. With no lead, so does one
+    /// that lost its pane with a task open.
     fn is_wanted_back(&self, Member { agent, session }: &Member, tasks: &[Task]) -> Result<bool> {
         let mail = tasks.iter().filter(|task| task.is_for(&agent.name)).find_map(Task::mail);
         let has_task = mail.map(|mail| self.team.store.status_of(mail)).transpose()?.flatten() == Some(Status::Queued);
-        Ok(has_task || session.is_closed() && self.team.store.has_waking(&agent.name)?)
+        let was_cut_off = mail.is_some() && self.team.home.info.is_leadless();
+        Ok(has_task || was_cut_off || session.is_closed() && self.team.store.has_waking(&agent.name)?)
     }
 
     pub(super) fn uses_worktrees(&self, members: &[Member]) -> bool {

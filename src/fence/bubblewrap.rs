@@ -63,6 +63,12 @@ pub fn arguments(fence: &Fence) -> Vec<OsString> {
     fence.writable_within.iter().for_each(|path| mounts.bind("--bind", path));
 
     hidden::always().iter().for_each(|path| mounts.hide(path));
+    if let Some(own) = &fence.of_agent {
+        own.readable.iter().for_each(|path| mounts.bind("--ro-bind", path));
+        own.writable.iter().for_each(|path| mounts.bind("--bind", path));
+        // Its commands would take a team's folder that they can write for the real one.
+        mounts.arguments.extend(["--remount-ro".into(), files::state_dir().into()]);
+    }
     let is_granted = |socket: &PathBuf| {
         let is_named = |path: &PathBuf| socket.ancestors().take(2).any(|own| sys::folders::is_same(own, path));
         fence.writable.iter().any(is_named)

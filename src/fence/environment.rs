@@ -56,5 +56,6 @@ pub fn inside(fence: &Fence, temporary: &Path) -> Vec<(OsString, OsString)> {
     let caches = CACHES.map(|(name, folder)| (name, fence.cache.join(folder)));
     let places = caches.into_iter().chain([("TMPDIR", temporary.into()), ("PWD", fence.folder.clone())]);
     let kept = fence.environment.iter().filter(|(name, _)| is_kept(name)).cloned();
-    kept.chain(places.map(|(name, path)| (name.into(), path.into()))).collect()
+    let own = fence.of_agent.iter().flat_map(|own| &own.variables).map(|(name, value)| (name.into(), value.into()));
+    kept.chain(places.map(|(name, path)| (name.into(), path.into()))).chain(own).collect()
 }

@@ -15,6 +15,7 @@ use crate::sys::{clock, files, process, text};
 use anyhow::Result;
 use outcome::Tail;
 use placeholders::Placeholders;
+use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
@@ -29,7 +30,7 @@ const ANNOUNCE: &str = r#"printf '\001' && exec /bin/sh -c "$1""#;
 /// A socket that is to be hidden may vanish while the fence is being built, which bubblewrap takes for an error.
 const MOST_STARTS: usize = 3;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Fence {
     /// Where a command starts.
     pub folder: PathBuf,
@@ -46,7 +47,23 @@ pub struct Fence {
     pub cache: PathBuf,
     pub has_network: bool,
     pub deadline: Duration,
+    #[serde(skip, default = "own_environment")]
     pub environment: Vec<(OsString, OsString)>,
+    pub of_agent: Option<AgentsOwn>,
+}
+
+/// What a fence around an agent's own commands has besides.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct AgentsOwn {
+    /// Its parts of the team's folder.
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    /// These take the place of what the fence would drop or set.
+    pub variables: Vec<(String, String)>,
+}
+
+fn own_environment() -> Vec<(OsString, OsString)> {
+    std::env::vars_os().collect()
 }
 
 /// A program in a fence, ready to start. What it needs on disk lasts as long as this does.
@@ -93,7 +110,8 @@ impl Fence {
             cache: cache.into(),
             has_network: false,
             deadline,
-            environment: std::env::vars_os().collect(),
+            environment: own_environment(),
+            of_agent: None,
         }
     }
 
@@ -105,7 +123,7 @@ impl Fence {
         let program = which::which_global(tool).map_err(|_| unavailable(&format!("{tool} is not installed")))?;
         environment::prepare_cache(&self.cache)?;
         let (mut command, temporary) = (Command::new(program), is_macos.then(tempfile::tempdir).transpose()?);
-        let placeholders = (!is_macos).then(|| Placeholders::put(&self.folder, &self.reserved));
+        let placeholders = (!is_macos).then(|| Placeholders::put(&self.reserved));
         let inner_temporary = match &temporary {
             Some(own) => {
                 let own = files::resolve(Path::new("/"), own.path());

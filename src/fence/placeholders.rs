@@ -3,7 +3,7 @@
 use crate::sys::folders;
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 pub struct Placeholders {
     paths: Vec<PathBuf>,
@@ -13,8 +13,9 @@ pub struct Placeholders {
 
 impl Placeholders {
     /// A name with an extension stands for a file, and any other for a folder.
-    pub fn put(folder: &Path, paths: &[PathBuf]) -> Self {
-        let in_use = File::open(folder).ok().filter(|lock| !paths.is_empty() && lock.lock_shared().is_ok());
+    pub fn put(paths: &[PathBuf]) -> Self {
+        let in_use =
+            paths.first().and_then(|path| File::open(path.parent()?).ok()).filter(|lock| lock.lock_shared().is_ok());
         for path in paths.iter().filter(|path| !folders::exists(path)) {
             match path.extension() {
                 Some(_) => drop(File::options().write(true).create_new(true).mode(0o444).open(path)),

@@ -18,12 +18,14 @@ const NETWORK: &str = r#"(allow network-bind network-inbound (local ip))
 
 pub fn arguments(fence: &Fence, temporary: &Path) -> Vec<OsString> {
     let own = [fence.cache.clone(), temporary.into()];
-    let rules: [(&str, &[PathBuf]); 5] = [
+    let rules: [(&str, &[PathBuf]); 7] = [
         ("allow file-write* network*", &fence.writable),
         ("allow file-write* network*", &own),
         ("deny file-write*", &[&fence.protected[..], &fence.reserved].concat()),
         ("allow file-write*", &fence.writable_within),
         ("deny file-read* file-write* network*", &hidden::always()),
+        ("allow file-read*", fence.of_agent.as_ref().map_or(&[], |own| &own.readable)),
+        ("allow file-read* file-write*", fence.of_agent.as_ref().map_or(&[], |own| &own.writable)),
     ];
     let mut profile = [CLOSED, if fence.has_network { NETWORK } else { "" }].join("\n");
     let mut arguments = Vec::new();

@@ -1,13 +1,16 @@
 //! Claude Code. Hooks and permissions come by `--settings`, and a plugin rings it.
 
 use super::hook::Moment;
-use super::{Fate, Kind, Launch, Log, Plan};
+use super::unattended::{Bounds, Confinement};
+use super::usage::{self, Record, Usage};
+use super::{Env, Fate, Kind, Launch, Log, Plan, read_json};
+use crate::model::{Spend, Tokens};
 use crate::sys::files;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub static KIND: Kind = Kind {
     name: "claude",
@@ -42,7 +45,94 @@ pub static KIND: Kind = Kind {
     forgot: None,
     log: Log::Firm,
     fate: |transcript, tag| if answered(transcript, tag) { Fate::Kept } else { Fate::Lost },
+    usage: Usage {
+        marks: &["\"output_tokens\"", "\"cost-state\""],
+        read: read_usage,
+        subagents: |transcript| Some(transcript.with_extension("").join("subagents")),
+        ..Usage::NONE
+    },
+    confinement: Confinement {
+        check: |_, _| {
+            let has_socat = cfg!(target_os = "macos") || which::which_global("socat").is_ok();
+            anyhow::ensure!(has_socat, "its sandbox needs socat; install that");
+            Ok(())
+        },
+        refused_tools: &["AskUserQuestion", "EnterPlanMode", "EnterWorktree"],
+        asks: |own_env, args| {
+            let never_asks = |words: &str| {
+                ["bypassPermissions", "dontAsk", "--dangerously-skip"].iter().any(|mode| words.contains(mode))
+            };
+            let mode = read_json(&own_settings(own_env))["permissions"]["defaultMode"].to_string();
+            (!never_asks(&args.join(" ")) && !never_asks(&mode))
+                .then_some("before an edit or a command that its rules do not allow")
+        },
+        ..Confinement::NOTHING_TO_CONFINE
+    },
 };
+
+const MANAGED_SETTINGS: [&str; 2] =
+    ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
+
+fn own_settings(own_env: &Env) -> PathBuf {
+    super::var(own_env, "CLAUDE_CONFIG_DIR")
+        .map_or_else(|| files::home().join(".claude"), PathBuf::from)
+        .join("settings.json")
+}
+
+/// Compactions and titles are only in the totals, which it writes as a conversation ends.
+fn read_usage(entry: &Value) -> Option<Record> {
+    if entry["type"] == "cost-state" {
+        let models = entry["modelUsage"].as_object()?;
+        let of_all = |fields: &[&str]| models.values().map(|model| usage::sum(model, fields)).sum();
+        let tokens = Tokens {
+            input: of_all(&["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"]),
+            output: of_all(&["outputTokens"]),
+        };
+        let dollars = entry["totalCostUSD"].as_f64().filter(|_| entry["hasUnknownModelCost"] != true);
+        return Some(Record::Total(Spend { tokens, dollars }));
+    }
+    let (message, input) =
+        (&entry["message"], ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]);
+    usage::request(entry, &message["id"], &message["usage"], &input, &["output_tokens"])
+}
+
+/// Its own sandbox, with no way out, and a mode in which whatever would prompt is refused.
+fn confine(launch: &Launch, bounds: &Bounds, plan: &mut Plan, settings: &mut Value) -> Result<()> {
+    let managed = MANAGED_SETTINGS.map(|file| read_json(file.as_ref()));
+    let is_overruled = |managed: &Value| {
+        managed["sandbox"]["enabled"] == false || managed["sandbox"]["allowUnsandboxedCommands"] == true
+    };
+    anyhow::ensure!(!managed.iter().any(is_overruled), "managed settings let its commands leave its sandbox");
+    let of_projects = launch
+        .projects()
+        .flat_map(|folder| ["settings.json", "settings.local.json"].map(|name| folder.join(".claude").join(name)));
+    let layers = of_projects
+        .chain([own_settings(launch.own_env)])
+        .map(|file| read_json(&file))
+        .chain(managed)
+        .chain([settings.clone()]);
+    // These would run outside it.
+    let excluded = layers
+        .flat_map(|layer| serde_json::from_value::<Vec<String>>(layer["sandbox"]["excludedCommands"].clone()))
+        .flatten();
+    let deny: Vec<String> =
+        excluded.flat_map(|command| [format!("Bash({command})"), format!("Bash({command} *)")]).collect();
+    let (edits, git_folder) = (format!("Edit(/{}/**)", bounds.checkout.display()), Vec::from_iter(&bounds.git_folder));
+    merge(
+        settings,
+        json!({"permissions": {"allow": ["Bash", edits], "deny": deny}, "sandbox": {"filesystem": {"denyWrite": git_folder}}}),
+    );
+    for (name, value) in [("enabled", true), ("failIfUnavailable", true), ("allowUnsandboxedCommands", false)] {
+        settings["sandbox"][name] = value.into();
+    }
+    settings["disableAllHooks"] = false.into();
+    plan.remove_options(
+        &["--dangerously-skip-permissions", "--allow-dangerously-skip-permissions"],
+        &["--permission-mode"],
+    );
+    plan.flags("--permission-mode", ["dontAsk"]);
+    Ok(())
+}
 
 fn launch(launch: &Launch) -> Result<Plan> {
     let mut plan = Plan::new(launch, &["-c", "--continue", "-r", "--resume"]);
@@ -55,6 +145,7 @@ fn launch(launch: &Launch) -> Result<Plan> {
         &mut settings,
         json!({"permissions": {"allow": allow, "additionalDirectories": launch.grants}, "sandbox": {"filesystem": {"allowWrite": [launch.outbox], "allowRead": [launch.outbox, launch.answers, launch.binaries]}}}),
     );
+    launch.unattended.iter().try_for_each(|bounds| confine(launch, bounds, &mut plan, &mut settings))?;
     let file = launch.dir.join("settings.json");
     files::write(&file, settings.to_string())?;
     plan.flags("--settings", [file.display()]);

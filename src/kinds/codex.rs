@@ -1,8 +1,10 @@
 //! Codex. Hooks, and trust in exactly those hooks, are given as `-c` overrides.
 
-use super::hook::Moment;
-use super::{Fate, Kind, Launch, Log, Plan};
-use crate::sys::{files, text};
+use super::hook::{Event, Moment};
+use super::unattended::Confinement;
+use super::usage::{self, Usage};
+use super::{Env, Fate, Kind, Launch, Log, Plan};
+use crate::sys::{files, folders, text};
 use anyhow::{Result, ensure};
 use serde_json::json;
 use std::path::PathBuf;
@@ -34,16 +36,71 @@ pub static KIND: Kind = Kind {
     forgot: None,
     log: Log::Firm,
     fate: |_, _| Fate::Unread,
+    usage: Usage {
+        marks: &["\"token_usage_record\""],
+        read: |entry| {
+            let record = &entry["payload"];
+            usage::request(entry, &record["response_id"], &record["usage"], &["input_tokens"], &["output_tokens"])
+        },
+        ..Usage::NONE
+    },
+    confinement: Confinement {
+        refused_tools: &["request_user_input", "request_permissions", "codex_tui"],
+        rewrite: keep_from_allow_rules,
+        asks: |own_env, args| {
+            let by_policy = Settings::read(own_env, args)
+                .get("approval_policy")
+                .is_some_and(|(_, policy)| policy.as_str() == Some("never"));
+            let by_option = values(args, "-a", "--ask-for-approval").any(|policy| policy == "never")
+                || args.iter().any(|arg| UNCONFINED.contains(&&**arg));
+            (!by_policy && !by_option).then_some("before a command that is to leave its sandbox")
+        },
+        ..Confinement::NOTHING_TO_CONFINE
+    },
 };
 
+const UNCONFINED: [&str; 2] = ["--yolo", "--dangerously-bypass-approvals-and-sandbox"];
+
+fn home(own_env: &Env) -> PathBuf {
+    super::var(own_env, "CODEX_HOME").map_or_else(|| files::home().join(".codex"), Into::into)
+}
+
+/// A line runs outside the sandbox if a rule allows each command in it. So one more is added, which none does.
+/// Rules that forbid still hold.
+fn keep_from_allow_rules(event: &Event) -> Option<String> {
+    let line = event.command().filter(|line| event.is_shell() && !line.starts_with("apply_patch"))?;
+    let places =
+        event.cwd.ancestors().map(|folder| folder.join(".codex")).chain([home(&Env::new()), "/etc/codex".into()]);
+    places.flat_map(|place| folders::children(&place.join("rules"))).next().map(|_| format!(": sandboxed; {line}"))
+}
+
+/// Its own sandbox, and no asking to leave it. A permission profile of the person's stays, with what it denies.
+fn confine(own: &Settings, plan: &mut Plan) -> Result<()> {
+    plan.remove_options(
+        &[&UNCONFINED[..], &["--full-auto", "--approve-for-me"]].concat(),
+        &["-s", "--sandbox", "-a", "--ask-for-approval"],
+    );
+    plan.flags("--ask-for-approval", ["never"]);
+    match own.get("default_permissions").and_then(|(_, name)| name.as_str()).filter(|name| !name.starts_with(':')) {
+        None => plan.flags("--sandbox", ["workspace-write"]),
+        Some(profile) => {
+            let root =
+                own.get(&format!("permissions.{profile}.filesystem.:root")).and_then(|(_, access)| access.as_str());
+            ensure!(root != Some("write"), "its permission profile, {profile}, may write everywhere");
+        }
+    }
+    Ok(())
+}
+
 fn launch(launch: &Launch) -> Result<Plan> {
-    let (mut plan, own) = (Plan::default(), Settings::read(launch));
+    let (mut plan, own) = (Plan::default(), Settings::read(launch.own_env, launch.args));
     ensure!(
         !values(launch.args, "-c", "--config").any(|setting| setting.starts_with("hooks")),
         "orca's hooks would replace those given to Codex with -c; move yours to its hooks.json"
     );
     plan.flags("resume", launch.resume);
     plan.args.extend(Plan::new(launch, &["resume", "fork", "--last"]).args);
+    launch.unattended.iter().try_for_each(|_| confine(&own, &mut plan))?;
     // Under the shared daemon, every session's tool calls get the first session's environment.
     if !launch.args.iter().any(|arg| arg == "--no-daemon") {
         plan.args.push("--no-daemon".into());
@@ -80,13 +137,12 @@ fn values<'a>(args: &'a [String], short: &'a str, long: &'a str) -> impl DoubleE
 struct Settings(Vec<(PathBuf, Table)>);
 
 impl Settings {
-    fn read(launch: &Launch) -> Self {
-        let home = super::var(launch.own_env, "CODEX_HOME").map_or_else(|| files::home().join(".codex"), Into::into);
-        let profile =
-            values(launch.args, "-p", "--profile").next_back().map(|name| home.join(format!("{name}.config.toml")));
+    fn read(own_env: &Env, args: &[String]) -> Self {
+        let home = home(own_env);
+        let profile = values(args, "-p", "--profile").next_back().map(|name| home.join(format!("{name}.config.toml")));
         let saved = profile.into_iter().chain([home.join("config.toml"), "/etc/codex/config.toml".into()]);
         let saved = saved.filter_map(|file| Some((file.parent()?.into(), std::fs::read_to_string(&file).ok()?)));
-        let given = values(launch.args, "-c", "--config").rev().map(|setting| {
+        let given = values(args, "-c", "--config").rev().map(|setting| {
             // A value that is not TOML is a string.
             let as_string = setting.split_once('=').filter(|_| setting.parse::<Table>().is_err());
             (PathBuf::new(), as_string.map_or(setting.into(), |(key, text)| format!("{key}={}", Value::from(text))))

@@ -1,9 +1,11 @@
 //! Gemini CLI. It takes no hooks per launch, so they come from an extension if the person installs it.
 
 use super::hook::Moment;
-use super::{Env, Fate, Kind, Launch, Log, Plan};
-use crate::sys::{files, folders};
-use anyhow::Result;
+use super::unattended::{Bounds, Confinement, FencedShell};
+use super::usage::{self, Usage};
+use super::{Env, Fate, Kind, Launch, Log, Plan, read_json};
+use crate::sys::{files, folders, text};
+use anyhow::{Result, ensure};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -43,12 +45,76 @@ pub static KIND: Kind = Kind {
     forgot: Some(|transcript| transcript.contains("\"removeIds\"") || transcript.contains("\"$rewindTo\"")),
     log: Log::Revocable,
     fate: |transcript, tag| if survives(transcript, tag) { Fate::Kept } else { Fate::Lost },
+    usage: Usage {
+        marks: &["\"tokens\""],
+        read: |entry| {
+            usage::request(entry, &entry["id"], &entry["tokens"], &["input", "tool"], &["output", "thoughts"])
+        },
+        subagents: |transcript| {
+            let head: serde_json::Value = serde_json::from_str(files::read_small(transcript)?.lines().next()?).ok()?;
+            Some(transcript.with_file_name(head["sessionId"].as_str()?))
+        },
+        find_transcript: |own_env, conversation| {
+            let ending = format!("-{}.jsonl", conversation.get(..8)?);
+            let mut all = folders::children(&folder(own_env).join("tmp"))
+                .flat_map(|project| folders::children(&project.join("chats")));
+            all.find(|path| path.to_string_lossy().ends_with(&ending))
+        },
+    },
+    confinement: Confinement {
+        check: |own_env, checkout| {
+            let is_trusted = Trust::read(own_env).standing(checkout) == Some(TRUSTED);
+            ensure!(
+                is_trusted,
+                "it does not trust this folder, and so would ask; start `gemini` here once, and trust it"
+            );
+            Ok(())
+        },
+        needs_fence: true,
+        asks: |_, args| {
+            (!args.iter().any(|arg| arg == "-y" || arg.ends_with("yolo"))).then_some("before most edits and commands")
+        },
+        ..Confinement::NOTHING_TO_CONFINE
+    },
 };
+
+/// It finds its shell on PATH. Orca's own hook, and a script that starts Gemini CLI itself, run outside the fence.
+fn confine(launch: &Launch, bounds: &Bounds, plan: &mut Plan) -> Result<()> {
+    let (marker, hook, orca) = (KIND.marker, text::shell_word(HOOK), text::shell_word(launch.orca));
+    let exceptions = format!(
+        "if [ -z \"${marker}\" ]; then\n  [ \"$1\" = -c ] || exec \"$real\" \"$@\"\n  [ \"$2\" != {hook} ] || exec {orca} hook gemini\nfi"
+    );
+    let FencedShell { program, guard } = FencedShell::write(launch, bounds, &exceptions, marker)?;
+    let path = format!(
+        "{}:{}",
+        program.parent().unwrap_or(&program).display(),
+        launch.env.get("PATH").map_or("", String::as_str)
+    );
+    plan.env.extend([
+        ("PATH".into(), path),
+        ("BASH_ENV".into(), guard.display().to_string()),
+        ("GEMINI_SANDBOX".into(), "false".into()),
+    ]);
+    plan.remove_options(&["-y", "--yolo", "-s", "--sandbox"], &["--approval-mode"]);
+    plan.flags("--approval-mode", ["yolo"]);
+    Ok(())
+}
+
+/// Its file tools keep to the checkout by themselves. These hold without hooks too.
+fn unattended_rules() -> [serde_json::Value; 2] {
+    let closed: Vec<String> = super::project_settings().chain([".git"]).map(regex::escape).collect();
+    let pattern = format!(r#""file_path":"(|[^"]*/)({})["/]"#, closed.join("|"));
+    [
+        json!({"toolName": ["ask_user", "enter_plan_mode", "save_memory"], "decision": "deny", "priority": 999}),
+        json!({"toolName": ["write_file", "replace"], "argsPattern": pattern, "decision": "deny", "priority": 999}),
+    ]
+}
 
 fn launch(launch: &Launch) -> Result<Plan> {
     let mut plan = Plan::new(launch, &["-r", "--resume"]);
     plan.flags("--policy", policies(launch)?);
     carry_trust(launch, &mut plan)?;
+    launch.unattended.iter().try_for_each(|bounds| confine(launch, bounds, &mut plan))?;
     plan.flags("--model", launch.model);
     plan.flags("--resume", launch.resume);
     let resumes = |arg: &String| arg == "-r" || arg.starts_with("--resume");
@@ -78,36 +144,40 @@ fn folder(own_env: &Env) -> PathBuf {
     super::var(own_env, "GEMINI_CLI_HOME").map_or_else(files::home, PathBuf::from).join(".gemini")
 }
 
-fn read_json(file: &Path) -> Option<serde_json::Value> {
-    let text = std::fs::read_to_string(file).ok()?;
-    serde_json::from_reader(json_comments::StripComments::new(text.trim_start_matches('\u{feff}').as_bytes())).ok()
+/// What the person has decided about folders.
+struct Trust {
+    rules: BTreeMap<String, String>,
+    never_asks: bool,
 }
 
-/// What the person has decided about a folder. The longest rule that covers it counts.
-fn trust_in(rules: &BTreeMap<String, String>, folder: &Path) -> Option<&'static str> {
-    let covers = |(path, level): &(&String, &String)| {
-        let ruled = if *level == "TRUST_PARENT" { Path::new(path).parent() } else { Some(Path::new(path)) };
-        ruled.is_some_and(|ruled| folders::within(ruled, folder).is_some())
-    };
-    let (_, level) = rules.iter().filter(covers).max_by_key(|(path, _)| path.len())?;
-    Some(if level == DISTRUSTED { DISTRUSTED } else { TRUSTED })
+impl Trust {
+    fn read(own_env: &Env) -> Self {
+        let dir = folder(own_env);
+        let file = super::var(own_env, TRUST_LIST).map_or_else(|| dir.join("trustedFolders.json"), PathBuf::from);
+        let never_asks = super::var(own_env, "GEMINI_CLI_TRUST_WORKSPACE").is_some_and(|value| value == "true")
+            || read_json(&dir.join("settings.json"))["security"]["folderTrust"]["enabled"] == false;
+        Self { rules: serde_json::from_value(read_json(&file)).unwrap_or_default(), never_asks }
+    }
+
+    /// The longest rule that covers a folder counts.
+    fn standing(&self, folder: &Path) -> Option<&'static str> {
+        let covers = |(path, level): &(&String, &String)| {
+            let ruled = if *level == "TRUST_PARENT" { Path::new(path).parent() } else { Some(Path::new(path)) };
+            ruled.is_some_and(|ruled| folders::within(ruled, folder).is_some())
+        };
+        let level = self.rules.iter().filter(covers).max_by_key(|(path, _)| path.len()).map(|(_, level)| level);
+        level.map(|level| if level == DISTRUSTED { DISTRUSTED } else { TRUSTED }).or(self.never_asks.then_some(TRUSTED))
+    }
 }
 
 /// Gemini CLI asks about each folder that is outside a trusted one. So it gets a copy of the person's list, in which
 /// the worktrees have the same standing as the checkout. Where they have not decided, it asks them as usual.
 fn carry_trust(launch: &Launch, plan: &mut Plan) -> Result<()> {
-    let dir = folder(launch.own_env);
-    let file = super::var(launch.own_env, TRUST_LIST).map_or_else(|| dir.join("trustedFolders.json"), PathBuf::from);
-    let own: BTreeMap<String, String> =
-        read_json(&file).and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
-    let never_asks = super::var(launch.own_env, "GEMINI_CLI_TRUST_WORKSPACE").is_some_and(|value| value == "true")
-        || read_json(&dir.join("settings.json"))
-            .is_some_and(|settings| settings["security"]["folderTrust"]["enabled"] == false);
-    let standing = |folder: &Path| trust_in(&own, folder).or(never_asks.then_some(TRUSTED));
-    let Some(of_start) = standing(&launch.checkout.join(launch.subfolder)) else { return Ok(()) };
+    let own = Trust::read(launch.own_env);
+    let Some(of_start) = own.standing(&launch.checkout.join(launch.subfolder)) else { return Ok(()) };
 
-    let mut rules = own.clone();
-    if let Some(level) = standing(launch.checkout).filter(|&level| level == TRUSTED || level == of_start) {
+    let mut rules = own.rules.clone();
+    if let Some(level) = own.standing(launch.checkout).filter(|&level| level == TRUSTED || level == of_start) {
         rules.extend(launch.granted().map(|granted| (granted, level.into())));
         // The option takes a list, and has no way to quote its commas.
         plan.flags("--include-directories", launch.granted().filter(|granted| !granted.contains(',')));
@@ -122,7 +192,7 @@ fn carry_trust(launch: &Launch, plan: &mut Plan) -> Result<()> {
 /// Orca's rules and the person's own, which any --policy switches off unless they are named too.
 fn policies(launch: &Launch) -> Result<Vec<String>> {
     let named = |settings: &Path| -> Option<Vec<String>> {
-        serde_json::from_value(read_json(settings)?["policyPaths"].clone())
+        serde_json::from_value(read_json(settings)["policyPaths"].clone())
             .ok()
             .filter(|paths: &Vec<_>| !paths.is_empty())
     };
@@ -133,6 +203,10 @@ fn policies(launch: &Launch) -> Result<Vec<String>> {
         .chain(launch.projects().map(|folder| folder.join(".gemini/settings.json")))
         .any(|settings| named(&settings).is_some())
     {
+        ensure!(
+            launch.unattended.is_none(),
+            "the project's or the system's settings have policyPaths, beside which orca can add no rules"
+        );
         return Ok(vec![]);
     }
     // The lowest priority, so that each of the person's own rules comes first. In YOLO mode a rule would add prompts.
@@ -141,7 +215,10 @@ fn policies(launch: &Launch) -> Result<Vec<String>> {
         json!({"toolName": "run_shell_command", "commandPrefix": prefixes, "decision": "allow", "priority": 0, "modes": modes})
     };
     let (ours, dir) = (launch.dir.join("policy.toml"), folder(launch.own_env));
-    let rules = [rule(launch.allowed, &["default", "autoEdit"]), rule(launch.harmless, &["plan"])];
+    let rules = match launch.unattended {
+        Some(_) => unattended_rules(),
+        None => [rule(launch.allowed, &["default", "autoEdit"]), rule(launch.harmless, &["plan"])],
+    };
     files::write(&ours, toml::to_string(&json!({"rule": rules}))?)?;
     let own = named(&dir.join("settings.json")).unwrap_or_else(|| vec![dir.join("policies").display().to_string()]);
     let given = launch.args.iter().any(|arg| arg.starts_with("--policy"));

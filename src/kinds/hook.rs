@@ -45,13 +45,23 @@ pub struct Event {
     pub words: Option<String>,
     /// Of a turn's end: the model was never called with the last thing said to it.
     pub unheard: bool,
+    /// The event says only this.
+    pub used: Option<Used>,
     source: String,
     /// Of a request: what it is for.
     kind: String,
     permission_mode: String,
-    tool_name: String,
+    pub(super) tool_name: String,
     tool_input: Value,
     background_tasks: Vec<Value>,
+}
+
+/// What one request took.
+#[derive(Debug, Deserialize)]
+pub struct Used {
+    pub id: String,
+    pub tokens: crate::model::Tokens,
+    pub dollars: Option<f64>,
 }
 
 impl Event {
@@ -79,7 +89,15 @@ impl Event {
         json!({"hookSpecificOutput": fields}).to_string()
     }
 
-    /// The output that keeps a prompt from the model.
+    /// The output that has a shell tool run another line.
+    pub fn rewrite(&self, command: &str, context: &str) -> String {
+        let mut fields =
+            json!({"hookEventName": self.hook_event_name, "permissionDecision": "allow", "additionalContext": context});
+        fields["updatedInput"] = json!({"command": command});
+        json!({"hookSpecificOutput": fields}).to_string()
+    }
+
+    /// The output that keeps a prompt from the model, or stops a tool call.
     pub fn block(reason: &str) -> String {
         json!({"decision": "block", "reason": reason}).to_string()
     }

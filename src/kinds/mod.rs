@@ -10,6 +10,8 @@ pub mod reset;
 pub mod rules;
 pub mod screen;
 pub mod scripted;
+pub mod unattended;
+pub mod usage;
 
 use crate::core::session::{Fate, Log};
 use crate::sys::text;
@@ -60,6 +62,8 @@ pub struct Kind {
     pub log: Log,
     /// What became of mail that a hook gave it in a turn that then ended with no word from the model.
     pub fate: fn(transcript: &str, tag: &str) -> Fate,
+    pub usage: usage::Usage,
+    pub confinement: unattended::Confinement,
 }
 
 /// How much text a hook can give every kind whole.
@@ -106,6 +110,8 @@ pub struct Launch<'a> {
     pub resume: Option<&'a str>,
     /// Never given together with `resume`.
     pub prompt: Option<&'a str>,
+    /// It must never ask, and write only its checkout.
+    pub unattended: Option<&'a unattended::Bounds>,
 }
 
 impl Launch<'_> {
@@ -146,6 +152,19 @@ impl Plan {
             }
         }
         Self { args, ..Self::default() }
+    }
+
+    /// Takes options of the person's out, and those in `with_value` with the word after them.
+    fn remove_options(&mut self, switches: &[&str], with_value: &[&str]) {
+        let mut words = std::mem::take(&mut self.args).into_iter();
+        while let Some(word) = words.next() {
+            let name = word.split('=').next().unwrap_or_default();
+            match (with_value.contains(&name), switches.contains(&name)) {
+                (true, _) if name == word => drop(words.next()),
+                (false, false) => self.args.push(word),
+                _ => {}
+            }
+        }
     }
 
     fn flags<S: ToString>(&mut self, flag: &str, values: impl IntoIterator<Item = S>) {
@@ -217,4 +236,11 @@ pub fn calling() -> Option<(&'static Kind, String)> {
 /// A script with `settings` in place of its `const settings = {};`.
 fn with_settings(script: &str, settings: serde_json::Value) -> String {
     script.replacen("const settings = {};", &format!("const settings = {settings};"), 1)
+}
+
+/// A settings file, with any comments. It is null if it is missing or cannot be read.
+fn read_json(file: &Path) -> serde_json::Value {
+    let text = std::fs::read_to_string(file).unwrap_or_default();
+    serde_json::from_reader(json_comments::StripComments::new(text.trim_start_matches('\u{feff}').as_bytes()))
+        .unwrap_or_default()
 }

@@ -17,6 +17,19 @@ const withOurs = (rules) => {
   return { ...table(rules), bash: Object.fromEntries(theirs.toSpliced(after, 0, ...ours.map((pattern) => [pattern, "allow"]))) };
 };
 
+// With nobody to ask, the shell and edits are allowed, since they are confined, and all else that would ask is denied.
+const CONFINED = ["bash", "edit"];
+const ASKS_BY_DEFAULT = { doom_loop: "deny", question: "deny", plan_enter: "deny", read: { "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow" } };
+const mapValues = (object, change) => Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
+const withoutAsking = (rules) => {
+  const answer = (action, name) => (action !== "ask" ? action : CONFINED.includes(name) || name === "*" ? "allow" : "deny");
+  const own = mapValues(table(rules), (rule, name) => (typeof rule === "string" ? answer(rule, name) : mapValues(rule, (action) => answer(action, name))));
+  const denied = Object.entries(table(own.external_directory)).filter(([, action]) => action === "deny");
+  const external_directory = { "*": "deny", ...Object.fromEntries(denied), ...ownFolders() };
+  return { ...own, ...ASKS_BY_DEFAULT, read: { ...ASKS_BY_DEFAULT.read, ...table(own.read) }, external_directory };
+};
+const ownFolders = () => Object.fromEntries(settings.folders.map((folder) => [`${folder}/*`, "allow"]));
+
 const OURS = /(^|[;&|({`!\n]|\b(if|then|elif|else|while|until|do|time)\s)\s*(orca|orca-worktree|tmux-bridge)\s/;
 // Quoted text, a quoted here-document, and the redirections that write no file.
 const INERT = /'[^']*'|"[^"$`\\]*"|<< ?(['"])(\w+)\1\n(?:[^]*?\n)??\2(?=\n|$)|2>&1(?=\s|$)|> ?\/dev\/null(?=\s|$)/g;
@@ -55,7 +68,7 @@ export const Orca = async ({ client, directory }) => {
       child.on("close", () => {
         try {
           const answer = JSON.parse(output);
-          resolve({ context: answer.hookSpecificOutput.additionalContext, shown: answer.systemMessage });
+          resolve({ context: answer.hookSpecificOutput?.additionalContext, shown: answer.systemMessage, refusal: answer.reason });
         } catch {
           resolve({});
         }
@@ -88,16 +101,22 @@ export const Orca = async ({ client, directory }) => {
 
   return {
     config: async (config) => {
+      if (settings.fence) {
+        // Formatters and language servers run the project's code, and would do so outside the fence.
+        Object.assign(config, { shell: settings.fence.shell, formatter: false, lsp: false, permission: withoutAsking(withOurs(config.permission)) });
+        for (const agent of Object.values(config.agent ?? {}).filter((own) => own.permission)) agent.permission = withoutAsking(withOurs(agent.permission));
+        return;
+      }
       const permission = withOurs(config.permission);
       const agents = Object.values(config.agent ?? {}).filter((agent) => asks(agent.permission));
       guarded = asks(permission) || agents.length > 0;
       for (const agent of agents) agent.permission = withOurs(agent.permission);
-      const ours = Object.fromEntries(settings.folders.map((folder) => [`${folder}/*`, "allow"]));
-      permission.external_directory = { ...table(permission.external_directory), ...ours };
+      permission.external_directory = { ...table(permission.external_directory), ...ownFolders() };
       config.permission = permission;
     },
     "shell.env": async (_input, { env }) => {
       env.ORCA_IN_TOOL = "1";
+      if (settings.fence) env.BASH_ENV = settings.fence.guard;
     },
     "chat.message": async (input, { message, parts }) => {
       if (subagents.has(input.sessionID)) return;
@@ -128,7 +147,8 @@ export const Orca = async ({ client, directory }) => {
         throw new Error("Run orca's commands on a line of their own, with no redirection; put text that holds > in single quotes.");
       }
       const agent_id = input.sessionID === session ? undefined : input.sessionID;
-      const { context } = await hook("before-tool", { agent_id, tool_name: input.tool, tool_input: args });
+      const { context, refusal } = await hook("before-tool", { agent_id, tool_name: input.tool, tool_input: args });
+      if (refusal) throw new Error(refusal);
       if (context) notices += `\n\n${context}`;
     },
     "tool.execute.after": async (input, output) => {
@@ -140,6 +160,11 @@ export const Orca = async ({ client, directory }) => {
     },
     event: async ({ event: { type, properties } }) => {
       if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id);
+      if (type === "message.part.updated" && properties.part.type === "step-finish") {
+        const { id, cost, tokens } = properties.part;
+        const [input, output] = [tokens.input + tokens.cache.read + tokens.cache.write, tokens.output + tokens.reasoning];
+        void hook("used", { used: { id, tokens: { input, output }, dollars: cost } });
+      }
       if ((properties.sessionID ?? properties.part?.sessionID) !== session) return;
       if (type === "session.updated") title = properties.info.title;
       if (type === "message.part.updated" && properties.part.type === "text" && properties.part.time) words = properties.part.text;

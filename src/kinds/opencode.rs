@@ -1,6 +1,8 @@
 //! OpenCode. A plugin turns its events into orca's hooks, and rings it.
 
 use super::hook::Moment;
+use super::unattended::{Confinement, FencedShell};
+use super::usage::Usage;
 use super::{Fate, Kind, Launch, Log, Plan};
 use crate::sys::files;
 use anyhow::{Context, Result};
@@ -19,6 +21,7 @@ pub static KIND: Kind = Kind {
         ("start", Moment::Start),
         ("prompt", Moment::Prompt),
         ("request", Moment::Request),
+        ("used", Moment::Request),
         ("before-tool", Moment::BeforeTool),
         ("after-tool", Moment::AfterTool),
         ("stop", Moment::Stop),
@@ -32,6 +35,12 @@ pub static KIND: Kind = Kind {
     forgot: None,
     log: Log::None,
     fate: |_, _| Fate::Unread,
+    usage: Usage::NONE,
+    confinement: Confinement {
+        needs_fence: true,
+        asks: |_, _| Some("before it touches a folder outside its checkout, and where your rules say `ask`"),
+        ..Confinement::NOTHING_TO_CONFINE
+    },
 };
 
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
@@ -39,7 +48,9 @@ const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
 fn launch(launch: &Launch) -> Result<Plan> {
     let Launch { orca, channel, ring, allowed, harmless, answers, resume, .. } = launch;
     let folders: Vec<String> = [answers.to_string()].into_iter().chain(launch.granted()).collect();
-    let settings = json!({"orca": orca, "channel": channel, "ring": ring, "allowed": allowed, "harmless": harmless, "folders": folders, "session": resume});
+    let shell = launch.unattended.map(|bounds| FencedShell::write(launch, bounds, "", "ORCA_IN_TOOL")).transpose()?;
+    let fence = shell.map(|FencedShell { program, guard }| json!({"shell": program, "guard": guard}));
+    let settings = json!({"fence": fence, "orca": orca, "channel": channel, "ring": ring, "allowed": allowed, "harmless": harmless, "folders": folders, "session": resume});
     let plugin = launch.dir.join("orca.js");
     files::write(&plugin, super::with_settings(include_str!("opencode.js"), settings))?;
 
@@ -49,6 +60,11 @@ fn launch(launch: &Launch) -> Result<Plan> {
         .with_context(|| format!("{CONFIG} is not a JSON object; correct or unset it"))?;
     let plugins = config.entry("plugin").or_insert(json!([])).as_array_mut();
     plugins.with_context(|| format!("`plugin` in {CONFIG} is not a list"))?.push(plugin.display().to_string().into());
+
+    // This holds even if the plugin does not load.
+    if launch.unattended.is_some() {
+        config.insert("shell".into(), launch.dir.join("shell/bash").display().to_string().into());
+    }
 
     let mut plan = Plan::new(launch, &["-c", "--continue", "-s", "--session"]);
     plan.env.push((CONFIG.into(), Value::from(config).to_string()));

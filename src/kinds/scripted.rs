@@ -1,8 +1,10 @@
 //! The agent that `orca demo` runs: a fixed script behind a real input box, with real hooks and no model.
 
 use super::hook::Moment;
+use super::unattended::Confinement;
+use super::usage::Usage;
 use super::{Fate, Kind, Log, Plan};
-use crate::sys::{self, process, text};
+use crate::sys::{process, text};
 use anyhow::Result;
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::{cursor, terminal};
@@ -34,17 +36,75 @@ pub static KIND: Kind = Kind {
     forgot: None,
     log: Log::None,
     fate: |_, _| Fate::Lost,
+    usage: Usage::NONE,
+    confinement: Confinement::NOTHING_TO_CONFINE,
 };
+
+/// The repository that it works on. Its check runs every `test_*.sh`.
+pub const PROJECT: [(&str, &str); 3] = [
+    ("README.md", "# words\n\nShell functions for text.\n"),
+    (
+        "check.sh",
+        "for test in test_*.sh; do\n  [ ! -e \"$test\" ] || sh \"$test\" || { echo \"$test failed\"; exit 1; }\ndone\n",
+    ),
+    (
+        "TODO.md",
+        "# Tonight\n\n- [x] Start the project\n- [ ] Add greet, which says hello\n  - [ ] Describe greeting in the README\n\
+         - [ ] Add shout, which writes in capitals\n- [ ] Add count, which counts words\n",
+    ),
+];
+
+/// What it does with mail that has `cue` in it.
+struct Part {
+    cue: &'static str,
+    files: &'static [(&'static str, &'static str)],
+    report: &'static str,
+}
+
+const PARTS: [Part; 5] = [
+    Part {
+        cue: "test_shout.sh failed",
+        files: &[("shout.sh", "shout() { echo \"$1\" | tr a-z A-Z; }\n")],
+        report: "Added shout, with a test. It stopped at Y at first, and now covers Z.",
+    },
+    Part {
+        cue: "Describe greeting",
+        files: &[("README.md", "# words\n\nShell functions for text.\n\n`greet NAME` says hello.\n")],
+        report: "The README now describes greet.",
+    },
+    Part {
+        cue: "Add greet",
+        files: &[
+            ("greet.sh", "greet() { echo \"hello, $1\"; }\n"),
+            ("test_greet.sh", ". ./greet.sh\n[ \"$(greet you)\" = 'hello, you' ]\n"),
+        ],
+        report: "Added greet, with a test.",
+    },
+    Part {
+        cue: "Add shout",
+        files: &[
+            ("shout.sh", "shout() { echo \"$1\" | tr a-y A-Y; }\n"),
+            ("test_shout.sh", ". ./shout.sh\n[ \"$(shout quiz)\" = QUIZ ]\n"),
+        ],
+        report: "Added shout. All tests pass.",
+    },
+    Part {
+        cue: "Add count",
+        files: &[
+            ("count.sh", "count() { set -- $1; echo $#; }\n"),
+            ("test_count.sh", ". ./count.sh\n[ \"$(count 'a b c')\" = 3 ]\n"),
+        ],
+        report: "Added count, with a test.",
+    },
+];
 
 struct Agent {
     lines: Vec<String>,
     draft: String,
-    reports: usize,
 }
 
 pub fn run(first_prompt: Option<String>) -> Result<()> {
-    let mut agent =
-        Agent { lines: vec!["Scripted demo agent: no model, no API key.".into()], draft: String::new(), reports: 0 };
+    let mut agent = Agent { lines: vec!["Scripted demo agent: no model, no API key.".into()], draft: String::new() };
     terminal::enable_raw_mode()?;
     crossterm::execute!(std::io::stdout(), terminal::EnterAlternateScreen, event::EnableBracketedPaste)?;
     first_prompt.iter().try_for_each(|prompt| agent.turn(prompt))?;
@@ -80,40 +140,20 @@ impl Agent {
             |name| orca(&["hook", KIND.name], &json!({"hook_event_name": name, "turn_id": turn, "prompt": prompt}));
         self.show(&format!("\n» {prompt}"))?;
         let answer: Value = serde_json::from_str(&hook("prompt")?).unwrap_or_default();
-        let mail = answer["systemMessage"].as_str().unwrap_or_default();
-        self.show(mail)?;
-        if sys::env("ORCA_ROLE").as_deref() == Some("lead") { self.lead(mail) } else { self.work(mail) }?;
+        let mail = answer["hookSpecificOutput"]["additionalContext"].as_str().unwrap_or_default();
+        self.show(answer["systemMessage"].as_str().unwrap_or_default())?;
+        self.work(mail)?;
         hook("stop").map(drop)
     }
 
-    fn lead(&mut self, mail: &str) -> Result<()> {
-        if mail.is_empty() {
-            self.run(&["task", "add", "--to", "worker-1", "Write the parser"])?;
-            let first =
-                self.lines.last().and_then(|receipt| receipt.split_whitespace().nth(1)).unwrap_or_default().to_owned();
-            self.run(&["task", "add", "--to", "worker-2", "Write the docs"])?;
-            self.run(&["task", "add", "--to", "worker-2", "--after", &first, "Test the parser"])?;
-        }
-        for line in mail.lines().filter(|line| line.contains(" question from ")) {
-            self.run(&["reply", line.trim_start_matches('#').split(' ').next().unwrap_or_default(), "Markdown"])?;
-        }
-        self.reports += mail.matches(" done, report from ").count();
-        if self.reports >= 3 {
-            self.reports = 0;
-            self.run(&["send", "human", "All three tasks are done."])?;
-        }
-        Ok(())
-    }
-
     fn work(&mut self, mail: &str) -> Result<()> {
+        let Some(part) = PARTS.iter().find(|part| mail.contains(part.cue)) else { return Ok(()) };
         std::thread::sleep(Duration::from_millis(1500));
-        match mail {
-            _ if mail.contains("Write the docs") => self.run(&["ask", "lead", "Markdown or HTML?"]),
-            _ if mail.contains("Markdown") => self.run(&["done", "Docs written in Markdown."]),
-            _ if mail.contains("Test the parser") => self.run(&["done", "Parser tested."]),
-            _ if mail.contains(" task ") => self.run(&["done", "Parser written."]),
-            _ => Ok(()),
+        for (file, content) in part.files {
+            self.show(&format!("writing {file}"))?;
+            std::fs::write(file, content)?;
         }
+        self.run(&["done", part.report])
     }
 
     fn run(&mut self, args: &[&str]) -> Result<()> {

@@ -2,19 +2,23 @@
 //! beyond parsing and printing them.
 
 mod agent;
+mod backlog;
 mod error;
 mod ids;
 mod message;
 mod names;
+mod spend;
 mod task;
 mod time;
 mod work;
 
 pub use agent::{Agent, Delivery, Ending, Joined, Role, State};
+pub use backlog::{Backlog, Halt, Orders, Streak};
 pub use error::{Error, ErrorKind};
 pub use ids::{Id, MessageId, TaskId};
 pub use message::{Destination, MAX_AS_JSON, MAX_BODY, Message, Origin, Purpose, Reason, Status};
 pub use names::{Actor, Address, AgentName, Party, TeamName, is_name};
-pub use task::{Assignee, Blocker, Gate, NewWorker, Outcome, Progress, Task, TaskState};
+pub use spend::{Spend, Tokens, count_of_tokens};
+pub use task::{Assignee, Blocker, Gate, NewWorker, Outcome, Progress, Task, TaskState, Tending};
 pub use time::{Span, Timestamp};
 pub use work::{Check, CommitId, Frozen, Hold, Landing, Objection, Obstacle, Patch, Setback, Stage, Terms, Work};

@@ -28,6 +28,9 @@ pub enum Outcome {
 pub enum Blocker {
     #[display("it has just been added")]
     Unscheduled,
+    /// Such a task is not among the live ones, so a long list costs no more for each item than a short one.
+    #[display("it waits for its turn in the backlog")]
+    InBacklog,
     #[display("after task {_0}: {_1}")]
     After(TaskId, Progress),
     #[display("gate: the person must approve it")]
@@ -155,6 +158,15 @@ pub struct Task {
     pub setback: Option<Setback>,
     pub landing: Option<Landing>,
     pub hold: Option<Hold>,
+    /// For an item of a backlog, and for its reviews. Nobody is told of these: the backlog looks after them.
+    pub tending: Option<Tending>,
+}
+
+/// The second chances that a backlog's task has had.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tending {
+    pub was_reminded: bool,
+    pub had_false_start: bool,
 }
 
 impl Task {
@@ -181,6 +193,7 @@ impl Task {
             setback: None,
             landing: None,
             hold: None,
+            tending: None,
         }
     }
 
@@ -199,6 +212,36 @@ impl Task {
         !matches!(self.state, TaskState::Ended { .. })
     }
 
+    pub fn is_tended(&self) -> bool {
+        self.tending.is_some()
+    }
+
+    pub fn is_in_backlog(&self) -> bool {
+        self.state == TaskState::Waiting(Blocker::InBacklog)
+    }
+
+    /// The task as it is before another try. The last one's work stays on record until that begins, so that its worker
+    /// can be told where it is.
+    pub fn afresh(self, assignee: Assignee) -> Self {
+        let work = self.work.map(|work| Work { commit: None, ..work });
+        let state = TaskState::Waiting(if self.tending.is_some() { Blocker::InBacklog } else { Blocker::Unscheduled });
+        let Self { id, title, giver, after, gate, handoff, attempt, terms, reviews, tending, .. } = self;
+        Self {
+            id,
+            title,
+            after,
+            gate,
+            handoff,
+            attempt,
+            terms,
+            reviews,
+            tending,
+            work,
+            state,
+            ..Self::new(giver, assignee)
+        }
+    }
+
     pub fn is_running(&self) -> bool {
         matches!(self.state, TaskState::Running { .. })
     }
@@ -214,7 +257,7 @@ impl Task {
 
     /// The request to land that its terms make.
     pub fn asked_landing(&self, now: Timestamp) -> Option<Landing> {
-        self.terms.land.then(|| Landing::new(self.giver.clone(), now))
+        (self.terms.land && !self.is_in_backlog()).then(|| Landing::new(self.giver.clone(), now))
     }
 
     pub fn is_queued(&self) -> bool {

@@ -6,7 +6,7 @@ use super::request::{Edit, Job, Query, Request};
 use super::results::submit::{self, Submission};
 use super::results::{diff, landing};
 use super::tasks::{self, ending};
-use super::{Change, Team, View, agents, remote, tail, worktrees};
+use super::{Change, Team, View, agents, needs, remote, report, tail, worktrees};
 use crate::model::Actor;
 use anyhow::Result;
 use serde_json::{Value, to_value};
@@ -56,6 +56,7 @@ fn answer(view: &View, actor: &Actor, query: &Query) -> Result<Value> {
         Query::Tasks => to_value(tasks::list(view)?),
         Query::Task { id } => to_value(tasks::row(view, view.db.task(*id)?)?),
         Query::Stall { id } => to_value(tasks::supervise::stall(view, &view.db.task(*id)?)?),
+        Query::Needs => to_value(needs::rows(view)?),
         Query::Claims => to_value(room::all_claims(view, actor)?),
     }?)
 }
@@ -118,6 +119,7 @@ fn run(team: &Team, actor: &Actor, job: &Job) -> Result<Value> {
         Job::Look { name, lines } => to_value(agents::glimpse(&team.home, &named(name)?.name, *lines)?),
         Job::Tail { name, turns } => to_value(tail::tail(&team.view(), &named(name)?.name, *turns)?),
         Job::Diff { id } => to_value(diff::of(&team.view(), *id)?),
+        Job::Report => to_value(report::make(team)?),
         Job::Worktree(op) => to_value(worktrees::run_in_team(team, actor, op)?),
     }?)
 }

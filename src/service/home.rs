@@ -32,6 +32,9 @@ pub struct Info {
     pub own_server: bool,
     pub workflow: Option<String>,
     pub worktrees: bool,
+    pub unattended: bool,
+    /// What it is for, if it has no lead.
+    pub errand: Option<Errand>,
     pub urgent: u8,
     /// What `spawn` starts unless told otherwise.
     pub worker: String,
@@ -40,6 +43,24 @@ pub struct Info {
     /// This is the far end of another machine's team, which goes by this name there.
     pub serves: Option<String>,
     pub stopped: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Errand {
+    /// That of `orca run`.
+    OneTask,
+    /// The list in this file, named from the checkout, or with none, whatever comes on stdin.
+    Backlog(Option<PathBuf>),
+}
+
+impl Info {
+    pub fn is_leadless(&self) -> bool {
+        self.errand.is_some()
+    }
+
+    pub fn has_backlog(&self) -> bool {
+        matches!(self.errand, Some(Errand::Backlog(_)))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 //! Within it, a function that takes a [`View`] changes nothing, and one that takes a [`Change`] runs in one transaction.
 
 pub mod agents;
+pub mod backlog;
 pub mod crew;
 pub mod delivery;
 mod dispatch;
@@ -10,11 +11,13 @@ pub mod folder;
 pub mod health;
 pub mod home;
 pub mod intake;
+pub mod leadless;
 pub mod mail;
 pub mod moved;
 pub mod needs;
 pub mod primer;
 pub mod remote;
+pub mod report;
 pub mod request;
 pub mod results;
 pub mod sessions;
@@ -23,6 +26,7 @@ pub mod tasks;
 pub mod teams;
 pub mod unprompted;
 mod upgrade;
+pub mod usage;
 pub mod worktrees;
 
 pub use dispatch::handle;
@@ -82,6 +86,11 @@ impl Team {
             Clock::Fixed(now) => now,
         };
         View { home: &self.home, db: &self.store, now }
+    }
+
+    /// Sees the store as it is at one moment, and holds no writer up.
+    pub fn read<T>(&self, look: impl FnOnce(&View) -> Result<T>) -> Result<T> {
+        self.store.read(|| look(&self.view()))
     }
 
     pub fn write<T>(&self, change: impl FnOnce(&Change) -> Result<T>) -> Result<T> {

@@ -1,13 +1,14 @@
 //! What waits for the person.
 
 use super::mail::frame;
-use super::{View, health};
-use crate::core::supervision;
-use crate::model::{Assignee, Id, Message, MessageId, Obstacle, Party, Progress, Status, Task, TaskId};
+use super::{View, backlog, health};
+use crate::core::supervision::{self, Trouble};
+use crate::model::{AgentName, Assignee, Id, Message, MessageId, Obstacle, Party, Progress, Status, Task, TaskId};
 use crate::store::agents::Member;
 use crate::store::messages::{Body, Pick};
 use crate::sys::text;
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const UNREAD_SHOWN: u32 = 50;
@@ -23,6 +24,8 @@ pub enum Ask {
     Read(MessageId),
     /// Clear what holds this task up.
     Clear(TaskId),
+    /// This command goes on with a backlog that has halted.
+    Rerun(String),
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +35,20 @@ pub struct Need {
     pub about: Party,
     pub text: String,
     pub ask: Ask,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NeedRow {
+    pub kind: String,
+    pub id: Option<Id>,
+    pub agent: Option<AgentName>,
+    pub text: String,
+    /// The command that deals with it.
+    pub next: String,
+}
+
+pub fn rows(view: &View) -> Result<Vec<NeedRow>> {
+    Ok(all(view, &view.db.members()?)?.iter().map(Need::row).collect())
 }
 
 impl Need {
@@ -47,6 +64,26 @@ impl Need {
             Ask::Approve(id) => format!("orca approve {id} [--refuse]"),
             Ask::Read(_) => "orca inbox".into(),
             Ask::Clear(id) => format!("orca show {id}"),
+            Ask::Rerun(ref command) => command.clone(),
+        }
+    }
+
+    pub fn row(&self) -> NeedRow {
+        let (kind, id) = match self.ask {
+            Ask::Look => ("dialog", None),
+            Ask::Doctor => ("fault", None),
+            Ask::Answer(id) => ("question", Some(id)),
+            Ask::Approve(id) => ("approval", Some(id)),
+            Ask::Read(id) => ("mail", Some(id.into())),
+            Ask::Clear(id) => ("hold", Some(id.into())),
+            Ask::Rerun(_) => ("halt", None),
+        };
+        NeedRow {
+            kind: kind.into(),
+            id,
+            agent: self.about.agent().cloned(),
+            text: self.text.clone(),
+            next: self.next_step(),
         }
     }
 }
@@ -54,12 +91,18 @@ impl Need {
 pub fn all(view: &View, members: &[Member]) -> Result<Vec<Need>> {
     let fault = health::fault(view.home).map(|fault| format!("team {}: {fault}", view.home.name));
     let mut needs = Vec::from_iter(fault.map(|words| Need::new(words.clone(), Party::Orca, words, Ask::Doctor)));
+    let rerun = |words| Need::new("halt".into(), Party::Orca, words, Ask::Rerun(backlog::command(view.home)));
+    needs.extend(backlog::why_halted(view)?.map(rerun));
     for Member { agent, session } in members {
         let (name, has_waking) = (&agent.name, !session.is_alive() && view.db.has_waking(&agent.name)?);
         let need = |trouble| {
             Need::new(format!("{name} {} {trouble}", session.since()), name, format!("{name} {trouble}"), Ask::Look)
         };
-        needs.extend(supervision::trouble(session, has_waking, view.now).map(need));
+        let is_seen_to =
+            |trouble: &Trouble| view.home.info.has_backlog() && matches!(trouble, Trouble::Limit | Trouble::Exited);
+        needs.extend(
+            supervision::trouble(session, has_waking, view.now).filter(|trouble| !is_seen_to(trouble)).map(need),
+        );
     }
     needs.extend(of_open_mail(view)?);
     let live = view.db.live_tasks()?;
@@ -142,8 +185,14 @@ fn of_open_mail(view: &View) -> Result<Vec<Need>> {
     Ok(needs)
 }
 
-/// The id of the last task, once every task has ended and every agent has come to rest.
-pub fn finished(view: &View, members: &[Member]) -> Result<Option<TaskId>> {
+/// Something that differs each time that the team comes to rest, while it is at rest.
+pub fn finished(view: &View, members: &[Member]) -> Result<Option<String>> {
+    if let Some(situation) = backlog::situation(view)? {
+        // Of a halt the person has heard already.
+        let tally =
+            (situation.is_at_rest() && situation.backlog.halt.is_none()).then(|| view.db.tally()).transpose()?;
+        return Ok(tally.map(|tally| format!("{tally:?}")));
+    }
     let is_busy = |Member { agent, session }: &Member| {
         let has_mail = || session.wants_turn(view.db.has_waking(&agent.name).unwrap_or(true));
         session.is_alive() && (!session.has_stopped(view.now) || session.is_stalled() || has_mail())
@@ -151,5 +200,17 @@ pub fn finished(view: &View, members: &[Member]) -> Result<Option<TaskId>> {
     let tasks = view.db.recent_tasks(1)?;
     let is_open = tasks.iter().any(|task| task.is_live() && !(task.handoff && task.is_running()));
     let is_open = is_open || view.db.tasks_to_land()?.iter().any(|task| task.hold.is_none());
-    Ok(tasks.last().filter(|_| !is_open && !members.iter().any(is_busy)).map(|task| task.id))
+    Ok(tasks.last().filter(|_| !is_open && !members.iter().any(is_busy)).map(|task| task.id.to_string()))
+}
+
+/// What the person is told then.
+pub fn last_word(view: &View) -> Result<String> {
+    if let Some(backlog) = view.db.backlog()? {
+        return Ok(format!(
+            "the backlog has come to rest, with {} (orca report)",
+            super::report::headline(view.db.tally()?, &backlog.orders.branch)
+        ));
+    }
+    Ok(left_over(view)?
+        .map_or("the team has finished its tasks".into(), |left| format!("the team has come to rest, with {left}")))
 }

@@ -32,6 +32,8 @@ pub enum Query {
     Stall { id: TaskId },
     /// [`Claims`](super::mail::room::Claims), of everyone in the asker's room.
     Claims,
+    /// A list of [`NeedRow`](super::needs::NeedRow).
+    Needs,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -160,6 +162,8 @@ pub enum Job {
     Diff {
         id: TaskId,
     },
+    /// [`Report`](super::report::Report).
+    Report,
     /// [`Outcome`](crate::worktree::Outcome).
     Worktree(Op),
 }

@@ -19,14 +19,25 @@ pub struct Wanted {
     pub workers: Option<u32>,
     pub workflow: Option<String>,
     pub worktrees: bool,
+    pub unattended: bool,
     pub prompt: Option<String>,
 }
 
 /// The teams of the current folder: the running ones, or else all.
 pub fn here() -> Result<Vec<Home>> {
+    here_among(|_| true)
+}
+
+/// The same, of those that have a lead or could have one.
+pub fn here_with_leads() -> Result<Vec<Home>> {
+    here_among(|home| !home.info.is_leadless())
+}
+
+fn all_here(counts: fn(&Home) -> bool) -> Result<Vec<Home>> {
     let here = Checkout::here()?;
     let is_here = |home: &Home| {
         !remote::is_host(home)
+            && counts(home)
             && (folders::is_same(&home.info.root, &here.root) || !here.is_git && here.top.starts_with(&home.info.root))
     };
     let mut homes: Vec<Home> = Home::all().into_iter().filter(is_here).collect();
@@ -34,12 +45,23 @@ pub fn here() -> Result<Vec<Home>> {
         moved::follow(&here.top)?;
         homes = Home::all().into_iter().filter(is_here).collect();
     }
+    Ok(homes)
+}
+
+fn here_among(counts: fn(&Home) -> bool) -> Result<Vec<Home>> {
+    let (here, mut homes) = (Checkout::here()?, all_here(counts)?);
     for narrower in [&(|home: &Home| home.info.checkout == here.top) as &dyn Fn(&Home) -> bool, &Home::is_running] {
         if homes.len() > 1 && homes.iter().any(narrower) {
             homes.retain(narrower);
         }
     }
     Ok(homes)
+}
+
+/// Of this folder's teams, the one in which something happened last.
+pub fn latest_here() -> Result<Option<Home>> {
+    let last_event = |home: &Home| Some(Team::open(home.clone()).ok()?.store.recent_events(0, 1).ok()?.pop()?.at);
+    Ok(all_here(|_| true)?.into_iter().max_by_key(last_event))
 }
 
 /// Whether the options ask for nothing that this team lacks.
@@ -51,6 +73,7 @@ fn fits(wanted: &Wanted, team: &Team) -> Result<bool> {
         && wanted.workers.is_none_or(|workers| workers as usize <= first_workers)
         && (wanted.workflow.is_none() || wanted.workflow == info.workflow)
         && (!wanted.worktrees || info.worktrees)
+        && (!wanted.unattended || info.unattended)
         && agents.iter().any(|agent| agent.joined.is_none() || team.home.is_running()))
 }
 
@@ -64,6 +87,7 @@ fn roster(wanted: &Wanted, config: &Config) -> Roster {
         workers: wanted.workers.unwrap_or(1),
         workflow: wanted.workflow.clone(),
         worktrees: wanted.worktrees,
+        unattended: wanted.unattended,
     }
 }
 
@@ -115,7 +139,8 @@ pub fn is_busy(home: &Home) -> Result<bool> {
 
 pub fn remove(name: &str, force: bool) -> Result<()> {
     let (_lock, home) = (Home::lock_all()?, Home::named(name)?);
-    let is_running = health::has_live_pane(&home) || remote::is_host(&home) && home.is_running();
+    let is_running =
+        health::has_live_pane(&home) || (remote::is_host(&home) || home.info.is_leadless()) && home.is_running();
     ensure!(
         !is_running,
         Error::refused(format!("team {name} is running"), format!("run `orca stop --team {name}` first"))
@@ -123,7 +148,8 @@ pub fn remove(name: &str, force: bool) -> Result<()> {
     if !force {
         let anyway = format!("to delete it all the same, run `orca rm {name} --force`");
         let store = Team::open(home.clone()).with_context(|| anyway.clone())?.store;
-        let mut is_unfinished = !store.live_tasks()?.is_empty() || !store.unlanded_tasks()?.is_empty();
+        let mut is_unfinished =
+            store.recent_tasks(0)?.iter().any(|task| task.is_live()) || !store.unlanded_tasks()?.is_empty();
         for party in store.agents()?.into_iter().map(|agent| Party::Agent(agent.name)).chain([Party::Person]) {
             is_unfinished |=
                 store.has_waking(party.clone())? || !store.ids(party, Status::Held, Pick::Oldest(1))?.is_empty();

@@ -5,8 +5,7 @@ use super::View;
 use crate::sys;
 use regex::Regex;
 
-const ORCA: &str =
-    "send ask reply inbox show task done diff land spawn run close keep who agents tail idle claim unclaim note log";
+const ORCA: &str = "send ask reply inbox show task done diff land spawn run close keep who agents tail idle claim unclaim note log report needs";
 
 /// The bridge acts on any pane, so it is allowed only towards the team, where it is mail.
 fn targets(view: &View) -> impl Iterator<Item = String> {

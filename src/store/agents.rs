@@ -178,6 +178,7 @@ impl Tx<'_> {
     }
 
     pub fn remove_agent(&self, name: &AgentName) -> Result<()> {
+        self.execute("DELETE FROM sources WHERE agent = ?", [name])?;
         self.execute("DELETE FROM agents WHERE name = ?", [name]).map(drop)
     }
 }

@@ -27,6 +27,10 @@ pub struct Event {
 }
 
 impl Event {
+    pub fn is_about_an_agent(&self) -> bool {
+        self.kind == <&str>::from(Topic::Agent)
+    }
+
     pub fn is_answer(&self) -> bool {
         self.kind == <&str>::from(Topic::Answer)
     }

@@ -1,6 +1,7 @@
 //! One team's records in SQLite. No sandbox can write it. A [`Store`] reads, and only a [`Tx`] writes.
 
 pub mod agents;
+pub mod backlog;
 pub mod consents;
 pub mod events;
 pub mod format1;
@@ -10,6 +11,7 @@ pub mod requests;
 pub mod room;
 mod sql;
 pub mod tasks;
+pub mod usage;
 
 use anyhow::{Context, Result, bail};
 use rusqlite::{Connection, ErrorCode, OpenFlags, Params, Row};
@@ -86,6 +88,12 @@ impl Store {
         db.set_prepared_statement_cache_capacity(64);
         db.execute_batch("PRAGMA synchronous = NORMAL")?;
         Ok(Self(db))
+    }
+
+    /// All that `look` reads is of one moment.
+    pub fn read<T>(&self, look: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _snapshot = self.0.unchecked_transaction()?;
+        look()
     }
 
     /// Runs `change` as one transaction.

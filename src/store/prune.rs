@@ -7,7 +7,7 @@ use anyhow::Result;
 
 impl Tx<'_> {
     /// Forgets finished mail, tasks and events from before `cutoff`. The newest message stays, and every task
-    /// after it, so that no id is used twice. So does a task whose result has not landed.
+    /// after it, so that no id is used twice. So does a task whose result has not landed, and all of a backlog.
     pub fn prune(&self, cutoff: Timestamp) -> Result<()> {
         let older = |table: &str| {
             format!(
@@ -17,13 +17,20 @@ impl Tx<'_> {
         // A live task needs its mail and the reports of the tasks that it comes after.
         let first_live = "(SELECT min(id) FROM tasks WHERE ended_at IS NULL)";
         let tasks = format!(
-            "ended_at < ? AND id < (SELECT max(id) FROM messages) AND {first_live} IS NULL AND ({UNLANDED}) IS NOT TRUE"
+            "ended_at < ? AND id < (SELECT max(id) FROM messages) AND {first_live} IS NULL AND ({UNLANDED}) IS NOT TRUE \
+             AND NOT EXISTS (SELECT 1 FROM backlog)"
         );
         let finished = "NOT open AND state NOT IN ('held', 'queued', 'offered')";
         let messages = format!("{} AND {finished} AND id < ifnull({first_live}, id + 1)", older("messages"));
         for (table, which) in [("tasks", tasks), ("messages", messages), ("events", older("events"))] {
             self.execute(&format!("DELETE FROM {table} WHERE {which}"), [cutoff])?;
         }
+        let forgotten = "at < ? AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = task)";
+        for table in ["usage", "handovers"] {
+            self.execute(&format!("DELETE FROM {table} WHERE {forgotten}"), [cutoff])?;
+        }
+        self.execute("DELETE FROM sources WHERE path IN (SELECT path FROM files_read WHERE at < ?)", [cutoff])?;
+        self.execute("DELETE FROM files_read WHERE at < ?", [cutoff])?;
         self.execute("DELETE FROM posts WHERE NOT EXISTS (SELECT 1 FROM messages WHERE id = posts.message)", [])
             .map(drop)
     }

@@ -55,12 +55,17 @@ CREATE TABLE tasks (
   text TEXT NOT NULL,
   report TEXT
 );
-CREATE INDEX live_tasks ON tasks (id) WHERE ended_at IS NULL;
+CREATE INDEX live_tasks ON tasks (id) WHERE ended_at IS NULL AND state != 'backlog';
+CREATE INDEX in_backlog ON tasks (id) WHERE state = 'backlog';
 CREATE INDEX by_worker ON tasks (worker, state);
 CREATE INDEX by_tree ON tasks (detail ->> '$.work.slug');
 CREATE INDEX to_land ON tasks (detail ->> '$.landing.at') WHERE detail ->> '$.landing.at' IS NOT NULL;
 CREATE INDEX unlanded ON tasks (id)
   WHERE state = 'done' AND detail ->> '$.work.commit' != detail ->> '$.work.start' AND detail ->> '$.work.landed' IS NULL;
+
+-- A backlog's one row, and the task of each of its items.
+CREATE TABLE backlog (id INTEGER PRIMARY KEY CHECK (id = 1), detail TEXT NOT NULL);
+CREATE TABLE items (key TEXT PRIMARY KEY, task INTEGER NOT NULL, is_listed INTEGER NOT NULL) WITHOUT ROWID;
 
 -- In the order in which they reached their room, which for one that awaited approval is not that of its id.
 CREATE TABLE posts (id INTEGER PRIMARY KEY AUTOINCREMENT, room TEXT NOT NULL, message INTEGER NOT NULL);
@@ -78,3 +83,22 @@ CREATE TABLE requests (asker TEXT NOT NULL, key TEXT NOT NULL, at INTEGER NOT NU
 
 CREATE TABLE events (id INTEGER PRIMARY KEY, at INTEGER NOT NULL, agent TEXT NOT NULL, kind TEXT NOT NULL, text TEXT NOT NULL);
 CREATE INDEX by_kind ON events (kind, agent);
+
+CREATE TABLE usage (
+  request TEXT PRIMARY KEY,
+  conversation TEXT NOT NULL,
+  agent TEXT,
+  kind TEXT NOT NULL,
+  task INTEGER,
+  at INTEGER NOT NULL,
+  input INTEGER NOT NULL,
+  output INTEGER NOT NULL,
+  dollars REAL
+);
+CREATE INDEX usage_by_task ON usage (task);
+CREATE INDEX usage_by_conversation ON usage (conversation);
+
+-- The transcripts that it is read from, how much of each file has been read, and when each agent was handed which task.
+CREATE TABLE sources (path TEXT NOT NULL, agent TEXT NOT NULL, since INTEGER NOT NULL, PRIMARY KEY (agent, path)) WITHOUT ROWID;
+CREATE TABLE files_read (path TEXT PRIMARY KEY, length INTEGER NOT NULL, at INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE handovers (agent TEXT NOT NULL, at INTEGER NOT NULL, task INTEGER NOT NULL, PRIMARY KEY (agent, at)) WITHOUT ROWID;

@@ -13,8 +13,12 @@ fn ended_at(task: &Task) -> Option<Timestamp> {
     if let TaskState::Ended { at, .. } = task.state { Some(at) } else { None }
 }
 
+fn state_of(task: &Task) -> String {
+    if task.is_in_backlog() { "backlog".into() } else { task.progress().to_string() }
+}
+
 impl Store {
-    fn tasks(&self, rest: &str, params: impl Params) -> Result<Vec<Task>> {
+    pub(super) fn tasks(&self, rest: &str, params: impl Params) -> Result<Vec<Task>> {
         self.all(&format!("SELECT id, detail FROM tasks {rest}"), params, |row| {
             Ok(Task { id: row.get(0)?, ..json(row, 1)? })
         })
@@ -35,8 +39,13 @@ impl Store {
         Ok(self.one("SELECT text, report FROM tasks WHERE id = ?", [id], |row| row.try_into())?.unwrap_or_default())
     }
 
+    /// Those that have not ended, but for what waits in a backlog.
     pub fn live_tasks(&self) -> Result<Vec<Task>> {
-        self.tasks("WHERE ended_at IS NULL ORDER BY id", [])
+        self.tasks("WHERE ended_at IS NULL AND state != 'backlog' ORDER BY id", [])
+    }
+
+    pub fn all_tasks(&self) -> Result<Vec<Task>> {
+        self.tasks("ORDER BY id", [])
     }
 
     pub fn running_task(&self, worker: &AgentName) -> Result<Option<Task>> {
@@ -62,13 +71,14 @@ impl Store {
         Ok(self.tasks("WHERE id = (SELECT max(id) FROM tasks WHERE worker = ?)", [worker])?.pop())
     }
 
-    /// Every live task and the newest `limit` of all, oldest first.
+    /// Every task that has not ended, and the newest `limit` of all, oldest first.
     pub fn recent_tasks(&self, limit: u32) -> Result<Vec<Task>> {
-        let newest = "SELECT id FROM (SELECT id FROM tasks ORDER BY id DESC LIMIT ?)";
-        self.tasks(
-            &format!("WHERE id IN (SELECT id FROM tasks WHERE ended_at IS NULL UNION {newest}) ORDER BY id"),
-            [limit],
-        )
+        let live = "SELECT id FROM tasks WHERE ended_at IS NULL AND state != 'backlog'";
+        let (waiting, newest) = (
+            "SELECT id FROM tasks WHERE state = 'backlog'",
+            "SELECT id FROM (SELECT id FROM tasks ORDER BY id DESC LIMIT ?)",
+        );
+        self.tasks(&format!("WHERE id IN ({live} UNION {waiting} UNION {newest}) ORDER BY id"), [limit])
     }
 }
 
@@ -84,14 +94,18 @@ impl Tx<'_> {
     }
 
     fn insert_task(&self, id: Option<TaskId>, task: &Task, text: &str) -> Result<TaskId> {
-        let row = (id, &task.giver, task.worker(), task.progress().to_string(), ended_at(task), Json(task), text);
+        let row = (id, &task.giver, task.worker(), state_of(task), ended_at(task), Json(task), text);
         self.insert(&format!("INSERT OR REPLACE INTO tasks VALUES (ifnull(?, {NEXT_ID}), ?, ?, ?, ?, ?, ?, NULL)"), row)
             .map(TaskId)
     }
 
     pub fn update_task(&self, task: &Task) -> Result<()> {
-        let row = (task.worker(), task.progress().to_string(), ended_at(task), Json(task), task.id);
+        let row = (task.worker(), state_of(task), ended_at(task), Json(task), task.id);
         self.execute("UPDATE tasks SET worker = ?, state = ?, ended_at = ?, detail = ? WHERE id = ?", row).map(drop)
+    }
+
+    pub fn set_text(&self, id: TaskId, text: &str) -> Result<()> {
+        self.execute("UPDATE tasks SET text = ? WHERE id = ?", (text, id)).map(drop)
     }
 
     pub fn set_report(&self, id: TaskId, report: Option<&str>) -> Result<()> {

@@ -115,9 +115,12 @@ impl Running {
     /// False if it has ended.
     pub fn signal(&self, signal: nix::sys::signal::Signal) -> bool {
         let pid = nix::unistd::Pid::from_raw(self.pid.cast_signed());
-        let exists = nix::sys::signal::kill(pid, None).is_ok();
-        exists && Self::find(self.pid).as_ref() == Some(self) && nix::sys::signal::kill(pid, signal).is_ok()
+        exists(self.pid) && Self::find(self.pid).as_ref() == Some(self) && nix::sys::signal::kill(pid, signal).is_ok()
     }
+}
+
+pub fn exists(pid: u32) -> bool {
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.cast_signed()), None).is_ok()
 }
 
 /// The `orca` binary, which is installed beside whichever of the three is running.

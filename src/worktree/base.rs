@@ -34,6 +34,28 @@ impl Repo {
         Ok(self.git.is_ancestor(borrowed, &current.tip).unwrap_or(false).then_some(current))
     }
 
+    /// A name that starts with `stem`, which no branch has or is under.
+    pub fn free_branch(&self, stem: &str) -> Result<String> {
+        let taken = self.git.run(&["for-each-ref", "--format=%(refname)", "refs/heads/"])?.to_lowercase();
+        let is_free = |name: &String| taken.lines().all(|branch| short(branch).split('/').next() != Some(name));
+        Ok((1..).map(|n| if n == 1 { stem.into() } else { format!("{stem}-{n}") }).find(is_free).unwrap_or_default())
+    }
+
+    /// Makes a branch at HEAD unless it exists. With `catch_up`, one that has been merged into HEAD is moved there too.
+    pub fn provide_branch(&self, branch: &str, catch_up: bool) -> Result<()> {
+        let is_name = self.git.ask(&["check-ref-format", branch])?.is_some()
+            && !short(branch).starts_with('-')
+            && short(branch) != "HEAD";
+        anyhow::ensure!(is_name, "`{}` cannot be the name of a branch; choose another", text::line(short(branch), 100));
+        let head = self.git.commit_id("HEAD")?.context("this repository has no commits yet; make one first")?;
+        let (lock, tip) = (self.lock()?, self.git.commit_id(branch)?);
+        let is_unused = || anyhow::Ok(self.git.run(&["for-each-ref", "--format=%(worktreepath)", branch])?.is_empty());
+        match tip {
+            Some(tip) if !(catch_up && self.git.is_ancestor(&tip, &head)? && is_unused()?) => Ok(()),
+            tip => lock.update_ref(&self.git, &["-m", "orca backlog", branch, &head, &tip.unwrap_or_default()]),
+        }
+    }
+
     /// The name that a result's branch has now.
     pub fn branch_of(&self, work: &Work) -> Result<String> {
         self.required_base(&Tree::stand_in(work)).map(|base| base.branch)

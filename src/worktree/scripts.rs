@@ -130,6 +130,17 @@ impl Repo {
         fence
     }
 
+    /// The same, for any checkout.
+    pub fn fence_for_checkout(&self, settings: &Settings, checkout: &Path) -> Result<Fence> {
+        let tree = self.trees().into_iter().find(|tree| tree.path == checkout);
+        let mut fence = self.fence_for(
+            settings,
+            &tree.map_or_else(|| Site::of_folder(&self.root, checkout, "", None), |tree| self.site(&tree)),
+        );
+        fence.protected.push(self.git.hooks(&self.common)?);
+        Ok(fence)
+    }
+
     /// For a tree that awaits it. If the set-up fails, the tree goes.
     pub(super) fn set_up_new(&self, settings: &Settings, tree: &Tree) -> Result<Tree> {
         let running = hold(&setup_lock(&tree.admin));

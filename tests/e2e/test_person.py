@@ -158,10 +158,10 @@ def test_conventions(w):
 def test_the_demo_runs_and_leaves_nothing(w, attended):
     if attended:
         terminal = Terminal(w, "orca", "demo", size=(160, 45))
-        terminal.sees("Scripted demo agent")
+        terminal.sees("sent back")
         terminal.sees("The demo has finished")
     else:
         said = w.say("demo")
-        assert "scripted" in said and len(re.findall(r"^\d+ +done ", said, re.M)) == 3 and "reply to #" in said
+        assert "scripted" in said and "4 of 4 items done" in said and said.count("sent back once") == 1
     until(lambda: not [argv for argv in w.processes().values() if argv[0].endswith("orca")])
     assert w.orca("ps") == [] and not list((w.root / "tmp").iterdir())

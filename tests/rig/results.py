@@ -8,7 +8,8 @@ from .world import World
 # What a fake runs in every turn, with its mail on stdin. A task is known by its first line.
 REACT = r"""
 mail=$(cat) jobs=$FAKE_LOGS/jobs
-id=$(echo "$mail" | sed -n 's/^\[.* task \([0-9]*\) from .*/\1/p' | tail -n 1)
+id=$(echo "$mail" | sed -n 's/^\[.* task \([0-9]*\) from .*/\1/p; s/.*Carry on with task \([0-9]*\).*/\1/p' | tail -n 1)
+test -n "$id" || id=$(echo "$mail" | grep -q '^\[.* reply ' && echo "$ORCA_AGENT" | sed -n 's/^worker-\([0-9]*\).*/\1/p')
 test -n "$id" || exit 0
 name() { sed -n "/ task $id from /{n;p;}" | sed 's/^Review the result of task [0-9]*:/Review/' | tr -c 'A-Za-z0-9\n' -; }
 test -e "$jobs/id-$id" || echo "$mail" | name > "$jobs/id-$id"

@@ -133,11 +133,14 @@ def answer_responses(words: Iterable[str], call: Call | None, used: Used) -> Ite
         yield {"type": "response.created", "response": response}
         item: Json = {"type": "message", "role": "assistant", "id": fresh("msg_"), "content": []}
         if call:
-            args = {"cmd": call.args["command"], "yield_time_ms": 30000}
+            args = {"cmd": call.args.get("command"), "yield_time_ms": 30000}
             if call.args.get("escalate"):
                 args |= {"sandbox_permissions": "require_escalated", "justification": "For a test"}
             item = {"type": "function_call", "call_id": fresh("call_"), "name": "exec_command"}
             item["arguments"] = json.dumps(args)
+            if call.tool != "shell":
+                namespace, name = call.tool.split(".")
+                item |= {"namespace": namespace, "name": name, "arguments": json.dumps(call.args)}
         else:
             yield {"type": "response.output_item.added", "item": item}
             said = ""

@@ -131,7 +131,7 @@ impl Top {
         let preview = match self.item() {
             Some(Item::Need(Need { ask: Ask::Answer(id) | Ask::Approve(id), .. })) => exact_text(&view, *id),
             Some(Item::Need(Need { ask: Ask::Read(id), .. })) => exact_text(&view, (*id).into()),
-            Some(Item::Need(Need { ask: Ask::Doctor | Ask::Clear(_), text, .. })) => Ok(text.clone()),
+            Some(Item::Need(Need { ask: Ask::Doctor | Ask::Clear(_) | Ask::Rerun(_), text, .. })) => Ok(text.clone()),
             Some(Item::Agent(AgentRow { host: Some(host), .. })) => {
                 Ok(format!("It runs on {host}. Enter attaches to it there."))
             }

@@ -15,9 +15,16 @@ const RETRY_SOON: Span = Span::seconds(5);
 pub(super) struct Limit {
     until: Timestamp,
     resumed: bool,
+    #[serde(default)]
+    at_menu: bool,
 }
 
 impl Session {
+    /// Until when it is at a usage limit, and whether a menu keeps it from going on by itself then.
+    pub fn limited_until(&self) -> Option<(Timestamp, bool)> {
+        self.limit.as_ref().filter(|_| self.state == State::Limited).map(|limit| (limit.until, limit.at_menu))
+    }
+
     /// The state of an agent whose screen shows a limit.
     pub(super) fn state_at_limit(&mut self, look: &Look, now: Timestamp) -> State {
         let is_first = self.limit.is_none();
@@ -30,8 +37,9 @@ impl Session {
                 Some(_) if is_first => now + RETRY_SOON,
                 _ => now + RETRY_AFTER,
             };
-            self.limit = Some(Limit { until, resumed: is_history });
+            self.limit = Some(Limit { until, resumed: is_history, at_menu: false });
         }
+        self.limit.iter_mut().for_each(|limit| limit.at_menu = look.holds == Holds::NoBox);
         match (&self.limit, look.holds) {
             (Some(limit), _) if now < limit.until => State::Limited,
             (_, Holds::NoBox) => State::Blocked,

@@ -185,14 +185,15 @@ impl Session {
 
     /// It has stopped while somebody waits for a word from it, and no mail will start it again.
     pub fn has_fallen_silent(&self, has_waking: bool, now: Timestamp) -> bool {
+        // A program without screen rules has no turns, and its silence means nothing.
+        !self.awaited_by.is_empty() && self.delivery != Delivery::Blind && self.has_come_to_rest(has_waking, now)
+    }
+
+    /// It has stopped, and neither mail nor a command of its own will start it again.
+    pub fn has_come_to_rest(&self, has_waking: bool, now: Timestamp) -> bool {
         let awaits_command = self.turn.background().commands && !now.is_past(self.turn.last_hook(), COMMANDS_TAKE);
         let will_be_woken = self.wants_turn(has_waking) && self.held != Some(Reason::Unanswered);
-        // A program without screen rules has no turns, and its silence means nothing.
-        !self.awaited_by.is_empty()
-            && self.delivery != Delivery::Blind
-            && self.has_stopped(now)
-            && !awaits_command
-            && !will_be_woken
+        self.has_stopped(now) && !awaits_command && !will_be_woken
     }
 
     /// Ending its process now would lose nothing: not a turn, a draft, mail or the end of its transcript.

@@ -51,3 +51,8 @@ pub fn shield_server(home: &Home) -> Vec<Cmd> {
     ];
     options.map(|(name, value)| Cmd::new(tmux_interface::SetOption::new().global().build()).with([name, value])).into()
 }
+
+/// A team with no lead has moments with no pane, and a server that is ending would take the next one with it.
+pub fn outlive_panes(does: bool) -> Cmd {
+    Cmd::new(tmux_interface::SetOption::new().server().build()).with(["exit-empty", if does { "off" } else { "on" }])
+}

@@ -1,9 +1,10 @@
 //! Starting one agent: its record, its environment, its arguments and its pane.
 
 use super::exec::Handover;
-use super::{binaries, layout, trees};
+use super::{binaries, confine, layout, trees};
 use crate::config::{Config, Program, Ring};
 use crate::core::session::{Input, Session};
+use crate::kinds::unattended::Bounds;
 use crate::kinds::{self, Env, Launch, Plan};
 use crate::model::{Agent, AgentName, Delivery, Party, Role, Timestamp};
 use crate::service::folder::Folder;
@@ -69,8 +70,8 @@ impl Workplace {
         // An agent may have put a link there, which would start the next one elsewhere.
         let inner = files::resolve(&checkout, &info.subfolder);
         let folder = if inner.is_dir() && inner.starts_with(&checkout) { inner } else { checkout.clone() };
-        let grants =
-            (folder != checkout).then(|| checkout.clone()).into_iter().chain(trees::shared_folder(&team.home, agent));
+        let worktrees = trees::shared_folder(&team.home, agent).filter(|_| !confine::applies_to(&team.home, agent));
+        let grants = (folder != checkout).then(|| checkout.clone()).into_iter().chain(worktrees);
         let inherited = match &site {
             Some(site) => site.relocated(&info.checkout, inherited_env()),
             None => inherited_env(),
@@ -152,8 +153,17 @@ pub fn open(team: &Team, config: &Config, name: &AgentName, first_prompt: Option
         Ok(Opening { resume, prompt, closes_after_report: session.closes_after_report() })
     })?;
 
-    let env = team_env(&team.view(), &agent, &program, &place)?;
-    let plan = plan(&team.view(), &agent, &program, &place, &env, &opening)?;
+    let mut env = team_env(&team.view(), &agent, &program, &place)?;
+    let bounds =
+        confine::applies_to(&home, &agent).then(|| confine::prepare(&home, &agent, &program, &mut env)).transpose()?;
+    let mut plan = plan(&team.view(), &agent, &program, &place, &env, &opening, bounds.as_ref())?;
+    let mut executable = program.executable(&home.info.checkout)?;
+    if let Some([orca, words @ ..]) =
+        bounds.as_ref().filter(|_| program.kind.is_none()).map(|bounds| &bounds.fenced[..])
+    {
+        let own = std::mem::replace(&mut executable, orca.into()).display().to_string();
+        plan.args.splice(..0, words.iter().cloned().chain([own]));
+    }
     let added = program
         .profile
         .env
@@ -162,7 +172,7 @@ pub fn open(team: &Team, config: &Config, name: &AgentName, first_prompt: Option
         .chain(env)
         .chain(plan.env)
         .map(|(name, value)| (name.into(), value.into()));
-    let (program, env) = (program.executable(&home.info.checkout)?, place.inherited.into_iter().chain(added).collect());
+    let (program, env) = (executable, place.inherited.into_iter().chain(added).collect());
     let handover =
         serde_json::to_vec(&Handover { program, args: plan.args, env, folder: place.folder, salt: text::token(32) })?;
 
@@ -170,6 +180,8 @@ pub fn open(team: &Team, config: &Config, name: &AgentName, first_prompt: Option
     fifo::create(&pipe)?;
     let pane = {
         let _placing = files::lock(&home.dir.join("layout.lock"))?;
+        // Another launch may have started the team's server meanwhile.
+        home = Home::at(&home.dir)?;
         let first =
             team.store.agents()?.into_iter().find(|agent| agent.number == 0).map_or(name.clone(), |first| first.name);
         layout::open(
@@ -203,6 +215,7 @@ fn plan(
     place: &Workplace,
     env: &Env,
     opening: &Opening,
+    unattended: Option<&Bounds>,
 ) -> Result<Plan> {
     let (home, profile) = (view.home, &program.profile);
     let (folder, channel) = (Folder::of(home, &agent.name), home.channel(&agent.name));
@@ -231,6 +244,7 @@ fn plan(
         model: agent.model.as_deref().or(profile.model.as_deref()),
         resume: opening.resume.as_deref(),
         prompt: opening.prompt.as_deref(),
+        unattended,
     })
 }
 

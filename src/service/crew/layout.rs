@@ -101,8 +101,15 @@ impl Opening<'_> {
         // The team runs on with nobody attached, whatever the person's config says.
         let stay = ["destroy-unattached", "exit-unattached"]
             .map(|option| Cmd::set(Scope::Session, &format!("={name}:"), option, "off"));
+        let linger = self.home.info.is_leadless().then(|| decor::outlive_panes(true));
         self.start(
-            &[&[Cmd::new(session.build()).with(self.argv)], &stay[..], &decor::shield_server(self.home)].concat(),
+            &[
+                &[Cmd::new(session.build()).with(self.argv)],
+                &stay[..],
+                linger.as_slice(),
+                &decor::shield_server(self.home),
+            ]
+            .concat(),
             |home, id| {
                 // tmux 3.2 ignores the size given to a detached session.
                 let sized = vec![

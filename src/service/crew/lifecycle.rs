@@ -1,6 +1,6 @@
 //! A whole team: making it, bringing it back, joining it and stopping it.
 
-use super::{binaries, keeper, launch, panes, spawn, trees};
+use super::{binaries, confine, keeper, launch, panes, spawn, trees};
 use crate::config::Config;
 use crate::core::session::Input;
 use crate::git::{self, Checkout, Enclosing};
@@ -11,7 +11,7 @@ use crate::pane::{self, Pane, target};
 use crate::service::home::{Home, Info};
 use crate::service::mail::{self, Letter};
 use crate::service::tasks::supervise;
-use crate::service::{Team, needs, remote, sessions};
+use crate::service::{Team, leadless, needs, remote, sessions};
 use crate::store::agents::Member;
 use crate::store::events::Topic;
 use crate::sys::{self, process::Running};
@@ -25,6 +25,7 @@ pub struct Roster {
     pub workers: u32,
     pub workflow: Option<String>,
     pub worktrees: bool,
+    pub unattended: bool,
 }
 
 /// The person's choice, else the first of `kinds` that is installed.
@@ -46,7 +47,7 @@ pub fn place(info: &mut Info) {
     (info.socket, info.session) = surrounding.unwrap_or_default();
 }
 
-fn found(config: &Config, worker: String, commands: Vec<String>) -> Result<Info> {
+pub(in crate::service) fn found(config: &Config, worker: String, commands: Vec<String>) -> Result<Info> {
     let (Checkout { root, top, .. }, subfolder) = (Checkout::here()?, Checkout::subfolder(&git::here()?));
     let mut info = Info { root, checkout: top, subfolder, urgent: config.urgent, worker, commands, ..Info::default() };
     place(&mut info);
@@ -63,12 +64,14 @@ pub fn create(config: &Config, roster: &Roster, progress: impl Fn(&str)) -> Resu
     let info = Info {
         workflow: roster.workflow.clone(),
         worktrees: roster.worktrees,
+        unattended: roster.unattended,
         ..found(config, roster.worker.clone(), commands)?
     };
     let (lead, worker) = (config.program(&roster.lead)?, config.program(&roster.worker)?);
     lead.check(&info.checkout)?;
     if roster.workers > 0 {
         worker.check(&info.checkout)?;
+        roster.unattended.then(|| confine::check(&roster.worker, &worker, &info.checkout)).transpose()?;
     }
     let repo = roster.worktrees.then(|| Repo::open(&info.checkout, Users::new())).transpose()?;
     let team = Team::open(create_home(info)?)?;
@@ -155,8 +158,9 @@ pub fn stop(mut home: Home) -> Result<Vec<String>> {
         }
         Err(error) => said.push(format!("{error:#}")),
     }
-    // On a host, what is merged is for the lead's machine to say.
-    if !remote::is_host(&home) && Checkout::of(&home.info.checkout).is_git {
+    leadless::let_server_end(&home);
+    // On a host, what is merged is for the lead's machine to say. A team with no lead clears away its own.
+    if !remote::is_host(&home) && !home.info.is_leadless() && Checkout::of(&home.info.checkout).is_git {
         match trees::perform(&home.info.checkout, &Op::Clean) {
             Ok(Outcome::Said(words)) => said.push(words),
             Ok(_) => {}

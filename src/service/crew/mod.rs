@@ -2,7 +2,9 @@
 //! agents, and the person's own commands do it directly.
 
 pub mod binaries;
-pub mod decor;
+pub mod confine;
+pub(super) mod decor;
+pub mod dismiss;
 pub mod exec;
 pub mod keeper;
 pub mod launch;

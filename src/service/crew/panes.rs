@@ -8,7 +8,7 @@ use crate::sys::{clock, files};
 use crate::tmux::{Cmd, Scope, Tmux};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
-use tmux_interface::{DisplayMessage, KillPane, RunShell};
+use tmux_interface::{DisplayMessage, KillPane, ListSessions, RunShell};
 
 const SOCKET_RETURNS_WITHIN: std::time::Duration = std::time::Duration::from_secs(5);
 
@@ -43,8 +43,10 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
         "pane_tty",
     ];
     let table = || pane::table(&Tmux::at(&home.info.socket), fields);
+    // A server that outlives its last session refuses to list panes.
+    let is_empty = || Tmux::at(&home.info.socket).run(&[Cmd::new(ListSessions::new().build())]).is_ok_and(|sessions| sessions.is_empty());
     let rows = match table() {
-        Err(_) if ensure_socket(home)? => table()?,
+        Err(_) if ensure_socket(home)? && !is_empty() => table().or_else(|error| is_empty().then(Vec::new).ok_or(error))?,
         rows => rows.unwrap_or_default(),
     };
     let member = |(id, [mark, pid, dead, activity, session, window, zoomed, own, width, height, tty]): (
@@ -104,6 +106,8 @@ pub fn release(home: &Home, name: &AgentName, member: &TeamPane) -> Result<()> {
         true => ["@orca", "@orca_status", "@name"].map(|option| Cmd::unset(Scope::Pane, &member.id, option)).to_vec(),
         false => vec![Cmd::new(KillPane::new().target_pane(&member.id).build())],
     };
+    // A new pane may be about to open beside it.
+    let _placing = files::lock(&home.dir.join("layout.lock"))?;
     Tmux::at(&home.info.socket).run(&cmds).map(drop)
 }
 

@@ -1,15 +1,15 @@
 //! Workers on demand: opening, closing and reopening them.
 
-use super::{launch, panes, trees};
+use super::{confine, launch, panes, trees};
 use crate::config::Config;
 use crate::core::permission::{self, Startable};
 use crate::core::session::Input;
-use crate::model::{Actor, Agent, AgentName, Assignee, Error, NewWorker, Party, Role, Task, TaskId};
+use crate::model::{Actor, Agent, AgentName, Assignee, Error, NewWorker, Party, Role, Task, TaskId, Tending};
 use crate::service::home::Home;
 use crate::service::request::Spawn;
 use crate::service::results::prepare;
 use crate::service::tasks::{self, ending, supervise};
-use crate::service::{Change, Team, View, health, remote, sessions, worktrees};
+use crate::service::{Change, Team, View, backlog, health, remote, sessions, worktrees};
 use crate::store::consents::Consent;
 use crate::sys::{files, text};
 use crate::worktree;
@@ -52,11 +52,15 @@ fn check_program(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker
     }
     match &wanted.host {
         Some(host) => config.host(host).map(drop),
+        None if view.home.info.unattended => resolved
+            .check(&view.home.info.checkout)
+            .and_then(|()| confine::check(program, &resolved, &view.home.info.checkout)),
         None => resolved.check(&view.home.info.checkout),
     }
 }
 
-pub fn check_reviewer(view: &View, config: &Config, actor: &Actor, program: &str) -> Result<()> {
+/// Fails unless `actor` could have a worker that runs this.
+pub fn check_agent(view: &View, config: &Config, actor: &Actor, program: &str) -> Result<()> {
     check_program(view, config, actor, &NewWorker::default(), program)
 }
 
@@ -130,25 +134,37 @@ fn complete(team: &Team, actor: &Actor, request: &Spawn) -> Result<NewWorker> {
     })
 }
 
-/// A new worker with its task, or a task that waits for the person to approve that worker.
-pub fn spawn(team: &Team, actor: &Actor, request: &Spawn) -> Result<TaskId> {
-    let (config, view, wanted) = (Config::load()?, team.view(), complete(team, actor, request)?);
+/// Checks a request, and gives its worker and its task.
+fn consider(team: &Team, config: &Config, actor: &Actor, request: &Spawn) -> Result<(NewWorker, Task)> {
+    let (view, wanted) = (team.view(), complete(team, actor, request)?);
     let check = || {
         request.after.iter().try_for_each(|&id| view.db.task(id).map(drop))?;
-        request.terms.review.iter().try_for_each(|program| check_reviewer(&view, &config, actor, program))?;
-        plan(&view, &config, actor, &wanted).and_then(|_| check_limits(&view, &config, actor))
+        request.terms.review.iter().try_for_each(|program| check_agent(&view, config, actor, program))?;
+        plan(&view, config, actor, &wanted).and_then(|_| check_limits(&view, config, actor))
     };
     check().context("spawn failed at its checks")?;
+    let Spawn { after, handoff, terms, .. } = request.clone();
+    Ok((wanted, Task { after, handoff, terms, ..Task::new(actor.into(), Assignee::Anyone) }))
+}
 
-    let Spawn { text, after, handoff, terms, .. } = request.clone();
-    let task = Task { after, handoff, terms, ..Task::new(actor.into(), Assignee::Anyone) };
-    if !may_start(&view, &config, actor, &wanted)? {
+/// A task of the person's, whose worker the courier will start.
+pub fn order(team: &Team, request: &Spawn) -> Result<TaskId> {
+    let (wanted, task) = consider(team, &Config::load()?, &Actor::Person, request)?;
+    let assignee = Assignee::ToBeStarted { worker: wanted.into(), approved: true };
+    team.write_durably(|cx| tasks::add(cx, Task { assignee, ..task }, &request.text)).map(|task| task.id)
+}
+
+/// A new worker with its task, or a task that waits for the person to approve that worker.
+pub fn spawn(team: &Team, actor: &Actor, request: &Spawn) -> Result<TaskId> {
+    let (config, text) = (Config::load()?, &request.text);
+    let (wanted, task) = consider(team, &config, actor, request)?;
+    if !may_start(&team.view(), &config, actor, &wanted)? {
         let assignee = Assignee::ToBeStarted { worker: wanted.into(), approved: false };
-        return team.write_durably(|cx| tasks::add(cx, Task { assignee, ..task }, &text)).map(|task| task.id);
+        return team.write_durably(|cx| tasks::add(cx, Task { assignee, ..task }, text)).map(|task| task.id);
     }
     let mut added = None;
     let started = start(team, &config, actor, &wanted, task, |cx, task| {
-        added = Some(tasks::add(cx, task, &text)?.id);
+        added = Some(tasks::add(cx, task, text)?.id);
         Ok(())
     });
     if let Err(error) = started {
@@ -164,13 +180,17 @@ pub fn start_approved(team: &Team, id: TaskId) -> Result<()> {
     let Assignee::ToBeStarted { worker: wanted, approved: true } = &task.assignee else { return Ok(()) };
     let attempt = || {
         let actor = task.giver.agent().cloned().map_or(Actor::Person, Actor::Agent);
-        start(team, &Config::load()?, &actor, wanted, task.clone(), |cx, task| {
+        start(team, &health::config(&team.home).0, &actor, wanted, task.clone(), |cx, task| {
             ensure!(cx.db.task(id)?.is_live(), "it was cancelled");
             cx.tx.update_task(&task).and_then(|()| tasks::advance(cx))
         })
     };
     let Err(error) = attempt() else { return Ok(()) };
     team.write(|cx| match cx.db.task(id)? {
+        // Its tmux server may have been killed at just that moment.
+        now if now.is_live() && now.tending.is_some_and(|tending| !tending.had_false_start) => {
+            backlog::put_back(cx, Task { tending: Some(Tending { had_false_start: true, was_reminded: false }), ..now })
+        }
         now if now.is_live() => {
             ending::fail(cx, Task { assignee: task.assignee.clone(), ..now }, &format!("It could not start: {error:#}"))
         }
@@ -194,14 +214,15 @@ fn start(
         wanted.worktree.as_ref().map_or(Ok(false), provide).context("spawn failed at making the worktree")?;
     let new_tree = wanted.worktree.as_ref().filter(|_| made_tree);
     let open = || {
-        let is_ready = task.after.is_empty() && task.reviews.is_none();
+        let is_ready = task.after.is_empty() && task.reviews.is_none() && task.work.is_none();
         let work = new_tree.filter(|_| is_ready).map(|slug| prepare::in_new_tree(team, slug)).transpose()?;
         let _one_at_a_time = files::lock(&team.home.dir.join("spawn.lock"))?;
         // A team that is full may be waiting for this very worker.
         let limits = if wanted.is_for_one_task { Ok(()) } else { check_limits(&team.view(), config, actor) };
         let agent =
             limits.and_then(|()| plan(&team.view(), config, actor, wanted)).context("spawn failed at its checks")?;
-        let task = Task { assignee: Assignee::Worker(agent.name.clone()), skips_sync: work.is_some(), work, ..task };
+        let (assignee, skips_sync) = (Assignee::Worker(agent.name.clone()), work.is_some());
+        let task = Task { assignee, skips_sync, work: work.or(task.work), ..task };
         let closes_after_report = !wanted.keep_open && !task.handoff;
         let opened = open_worker(team, config, &agent, closes_after_report, |cx| assign(cx, task));
         opened.or_else(|error| forget(team, &agent.name).and(Err(error)))
@@ -236,11 +257,12 @@ fn open_worker(
     Ok(())
 }
 
-/// Takes away every trace of an agent that never got started.
+/// Takes away every trace of an agent.
 pub fn forget(team: &Team, name: &AgentName) -> Result<()> {
     team.write(|cx| cx.tx.remove_agent(name))?;
-    if let Ok(pane) = panes::find(&team.home, name) {
-        panes::release(&team.home, name, &pane)?;
+    let home = Home::at(&team.home.dir)?;
+    if let Ok(pane) = panes::find(&home, name) {
+        panes::release(&home, name, &pane)?;
     }
     std::fs::remove_dir_all(team.home.agent_dir(name)).ok();
     Ok(())
@@ -277,10 +299,11 @@ pub fn close_if_finished(team: &Team, name: &AgentName) -> Result<()> {
         let has_finished = !cx.db.has_waking(name)? && supervise::has_finished(cx, name)?;
         if has_finished { mark_closed(cx, &Party::Orca, name).map(|()| true) } else { Ok(false) }
     })?;
-    if is_closed { release(team, name) } else { Ok(()) }
+    // One that is to be dismissed is ended there.
+    if is_closed && !team.store.agent(name)?.is_for_one_task { release(team, name) } else { Ok(()) }
 }
 
-fn mark_closed(cx: &Change, by: &Party, name: &AgentName) -> Result<()> {
+pub(super) fn mark_closed(cx: &Change, by: &Party, name: &AgentName) -> Result<()> {
     for task in cx.db.live_tasks()?.into_iter().filter(|task| task.is_for(name) && task.stage().is_none()) {
         ending::call_off(cx, by, task)?;
     }
@@ -305,6 +328,7 @@ pub fn reopen(team: &Team, name: &AgentName) -> Result<()> {
     if team.store.session(name)?.is_alive() {
         return Ok(());
     }
+    team.write(|cx| supervise::remind_of_task(cx, name))?;
     let open = |()| launch::open(team, &health::config(&team.home).0, name, None);
     let Err(error) = prepare::for_follow_up(team, name).and_then(open) else { return Ok(()) };
     team.write(|cx| {

@@ -99,6 +99,7 @@ pub fn provide(team: &Team, actor: &Actor, slug: &str, host: Option<&str>) -> Re
     }
     let parent = actor.agent().map(|name| team.store.agent(name)).transpose()?.and_then(|parent| parent.worktree);
     let from = parent.map(|parent| repo.tree(&parent)?.checked_out()).transpose()?;
+    let from = from.or(team.store.backlog()?.map(|backlog| backlog.orders.branch));
     let wanted = Wanted { slug, from: from.as_deref(), host, successor_of: None };
     let sent = repo.send_out(&worktrees::create(team, actor, &repo, &wanted)?);
     if sent.is_err() {
@@ -112,7 +113,9 @@ pub fn ensure(team: &Team, agent: &Agent) -> Result<Option<Site>> {
     let Some(slug) = &agent.worktree else { return Ok(None) };
     let repo = repo(&team.home)?;
     if repo.find(slug).is_none() {
-        let wanted = Wanted { slug, from: None, host: agent.host.as_deref(), successor_of: Some(&agent.worktree_id) };
+        let from = team.store.backlog()?.map(|backlog| backlog.orders.branch);
+        let wanted =
+            Wanted { slug, from: from.as_deref(), host: agent.host.as_deref(), successor_of: Some(&agent.worktree_id) };
         repo.send_out(&repo.create(&wanted)?)?;
     }
     Ok(Some(repo.site(&repo.tree(slug)?)))

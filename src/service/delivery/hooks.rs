@@ -8,7 +8,7 @@ use crate::model::{Agent, AgentName, Ending};
 use crate::service::mail::frame::{Frames, RING};
 use crate::service::mail::room;
 use crate::service::tasks::supervise;
-use crate::service::{Change, Team, primer, sessions, tail};
+use crate::service::{Change, Team, primer, sessions, tail, usage};
 use crate::store::events::Topic;
 use anyhow::Result;
 
@@ -34,6 +34,10 @@ pub fn serve(
         let agent = cx.db.agent(name)?;
         // Another program that the agent started has inherited its identity.
         if agent.kind != kind.name {
+            return Ok(());
+        }
+        usage::note_hook(cx, &agent, event)?;
+        if event.used.is_some() {
             return Ok(());
         }
         let (mut answer, mut notices, mut parts) = (Answer::default(), Vec::new(), Vec::new());

@@ -3,7 +3,7 @@
 use super::transcripts;
 use crate::core::session::{Handover, Input, Occasion, Taken};
 use crate::kinds;
-use crate::model::{AgentName, Id, Message, Status};
+use crate::model::{AgentName, Id, Message, Purpose, Status};
 use crate::service::folder::Folder;
 use crate::service::mail::frame::{self, Frames};
 use crate::service::{Change, View, sessions};
@@ -48,6 +48,9 @@ pub fn hand_over(cx: &Change, name: &AgentName, messages: &[Message]) -> Result<
             (true, true) => handover.questions.push((message.from.clone(), message.id)),
             (true, false) => cx.tx.close_message(message.id)?,
             (false, _) => {}
+        }
+        if let Purpose::Task { task, .. } = message.purpose {
+            cx.tx.note_handover(name, task, cx.now)?;
         }
         handover.has_waking |= message.wake;
         if message.wake && !message.looped {

@@ -16,11 +16,17 @@ pub fn destinations(view: &View, from: &Actor, address: &Address) -> Result<Vec<
         Address::Workers => return group(view, from, address, |agent| agent.role == Role::Worker),
         Address::Room => return Ok(vec![Destination::Room(checkout_of(view, from)?)]),
         Address::Person => Party::Person,
+        Address::Named(name) if name == "lead" && answers_to_the_person(view, from)? => Party::Person,
         Address::InTeam(team, name) if **team != *view.home.name => in_other_team(view, from, team, name)?,
         Address::InTeam(_, name) | Address::Named(name) => Party::Agent(resolve(view, from, name)?.name),
     };
     ensure!(one != from.into(), Error::refused(format!("{address} is you"), "run `orca who` to see the others"));
     Ok(vec![Destination::Party(one)])
+}
+
+fn answers_to_the_person(view: &View, from: &Actor) -> Result<bool> {
+    let own = from.agent().filter(|_| view.home.info.is_leadless()).map(|name| view.db.agent(name)).transpose()?;
+    Ok(own.is_some_and(|own| own.lead.is_none()))
 }
 
 fn group(view: &View, from: &Actor, address: &Address, belongs: impl Fn(&Agent) -> bool) -> Result<Vec<Destination>> {

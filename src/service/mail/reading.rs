@@ -113,7 +113,7 @@ fn persons_inbox(view: &View) -> Result<(String, Vec<Message>, Ticket)> {
     for need in needs::all(view, &view.db.members()?)? {
         let text = match need.ask {
             Ask::Read(_) => continue,
-            Ask::Look | Ask::Doctor | Ask::Clear(_) => need.text.clone(),
+            Ask::Look | Ask::Doctor | Ask::Clear(_) | Ask::Rerun(_) => need.text.clone(),
             Ask::Answer(id) | Ask::Approve(id) => {
                 messages.extend(
                     view.db

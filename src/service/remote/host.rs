@@ -4,7 +4,7 @@ use super::{Call, VERSION};
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::model::{Actor, Agent};
-use crate::service::crew::{binaries, keeper, launch, lifecycle, spawn};
+use crate::service::crew::{binaries, confine, keeper, launch, lifecycle, spawn};
 use crate::service::home::{Home, Info};
 use crate::service::request::{Answer, explain};
 use crate::service::{Team, handle};
@@ -43,7 +43,9 @@ pub fn team(version: &str, name: &str, key: &str, urgent: u8) -> Result<Team> {
 
 pub fn answer(team: &Team, call: Call) -> Answer {
     let done = match call {
-        Call::Open { agent, closes_after_report } => open(team, *agent, closes_after_report).map(|()| Value::Null),
+        Call::Open { agent, closes_after_report, unattended } => {
+            open(team, *agent, closes_after_report, unattended).map(|()| Value::Null)
+        }
         Call::Job(job) => handle(team, &Actor::Person, &(*job).into()),
         Call::Stop => lifecycle::stop(team.home.clone()).map(|_| Value::Null),
     };
@@ -51,12 +53,17 @@ pub fn answer(team: &Team, call: Call) -> Answer {
     done.map_err(|error| explain(&error))
 }
 
-fn open(team: &Team, agent: Agent, closes_after_report: bool) -> Result<()> {
+fn open(team: &Team, agent: Agent, closes_after_report: bool, unattended: bool) -> Result<()> {
     let (config, info) = (Config::load()?, &team.home.info);
     spawn::free_name(&team.view(), &agent.name)?;
     if !config.knows(&agent.program) {
         bail!("`{}` is neither a kind nor a profile on this host; add it to the config there", agent.program);
     }
+    if unattended {
+        confine::check(&agent.program, &config.program(&agent.program)?, &info.checkout)?;
+        Home { info: Info { unattended, ..Home::at(&team.home.dir)?.info }, ..team.home.clone() }.save()?;
+    }
+    let team = &Team::open(Home::at(&team.home.dir)?)?;
     agent.worktree.iter().try_for_each(|slug| worktree::check_slug(slug))?;
     let checkout =
         agent.worktree.as_ref().map_or_else(|| info.checkout.clone(), |slug| worktree::link(&info.root, slug));

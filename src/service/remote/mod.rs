@@ -24,7 +24,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize, Deserialize)]
 pub enum Call {
-    Open { agent: Box<Agent>, closes_after_report: bool },
+    Open { agent: Box<Agent>, closes_after_report: bool, unattended: bool },
     Job(Box<Job>),
     Stop,
 }
@@ -59,8 +59,12 @@ pub(super) fn forward(team: &Team, actor: &Actor, job: &Job) -> Result<Option<Va
 /// Starts an agent on its host, if it has one.
 pub(super) fn open(team: &Team, agent: &Agent, closes_after_report: bool) -> Result<()> {
     let open = |host: &String| {
-        call(team, host, &Call::Open { agent: agent.clone().into(), closes_after_report })
-            .with_context(|| format!("spawn failed on {host}"))
+        call(
+            team,
+            host,
+            &Call::Open { agent: agent.clone().into(), closes_after_report, unattended: team.home.info.unattended },
+        )
+        .with_context(|| format!("spawn failed on {host}"))
     };
     agent.host.as_ref().map(open).transpose().map(drop)
 }

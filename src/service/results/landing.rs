@@ -98,7 +98,11 @@ pub fn run(team: &Team, until: Option<&[TaskId]>) -> Result<()> {
     });
     for (known_as, tasks) in by_branch {
         let land = |repo: &Repo| {
-            let branch = repo.branch_of(tasks[0].work.as_ref().unwrap_or(&Work::default()))?;
+            // If a backlog's branch is gone, its work must not go to the person's own instead.
+            let branch = match tasks.iter().any(|task| task.is_tended()) {
+                true => known_as.clone(),
+                false => repo.branch_of(tasks[0].work.as_ref().unwrap_or(&Work::default()))?,
+            };
             repo.land(
                 &branch,
                 &mut TeamDesk { team, repo, known_as: &known_as, branch: &branch, until, settled: HashSet::new() },

@@ -1,11 +1,10 @@
 //! Having a fresh worker approve a result. Its task is a task like another, in a tree of its own that never lands.
 
 use super::{go_on, send_back};
-use crate::model::{Actor, Assignee, NewWorker, Objection, Progress, Setback, Stage, Task, TaskId, Terms};
-use crate::service::crew::{spawn, trees};
+use crate::model::{Actor, Assignee, NewWorker, Objection, Setback, Stage, Task, TaskId, Tending, Terms};
+use crate::service::crew::spawn;
 use crate::service::tasks::{self, ending};
-use crate::service::{Change, Team, View, health};
-use crate::store::agents::Member;
+use crate::service::{Change, View, health};
 use crate::sys::text;
 use anyhow::Result;
 
@@ -13,18 +12,24 @@ use anyhow::Result;
 const TEXT_SHOWN: usize = 20_000;
 const DIFF_SHOWN: usize = 200_000;
 
-/// Adds the task of reviewing this one's result.
-pub(super) fn request(cx: &Change, task: &Task) -> Result<TaskId> {
+/// A fresh reviewer for this task's result.
+pub(in crate::service) fn reviewer(view: &View, task: &Task, program: Option<String>) -> Result<Assignee> {
     let (id, token) = (task.id, text::token(4));
     let worker = NewWorker {
         name: Some(format!("reviewer-{id}-{token}")),
-        program: task.terms.review.clone(),
+        program,
         worktree: Some(format!("review-{id}-{token}")),
         is_for_one_task: true,
         ..NewWorker::default()
     };
     let giver = task.giver.agent().cloned().map_or(Actor::Person, Actor::Agent);
-    let approved = spawn::may_start(cx, &health::config(cx.home).0, &giver, &worker)?;
+    let approved = spawn::may_start(view, &health::config(view.home).0, &giver, &worker)?;
+    Ok(Assignee::ToBeStarted { worker: worker.into(), approved })
+}
+
+/// Adds the task of reviewing this one's result.
+pub(super) fn request(cx: &Change, task: &Task) -> Result<TaskId> {
+    let id = task.id;
     let (text, report) = cx.db.task_texts(id)?;
     let text = format!(
         "Review the result of task {id}: {}\n\nYour worktree holds that result. Nothing that you edit is kept. To approve it, \
@@ -37,7 +42,8 @@ pub(super) fn request(cx: &Change, task: &Task) -> Result<TaskId> {
     let review = Task {
         reviews: Some(id),
         terms: Terms { timeout: task.terms.timeout, ..Terms::default() },
-        ..Task::new(task.giver.clone(), Assignee::ToBeStarted { worker: worker.into(), approved })
+        tending: task.tending.map(|_| Tending::default()),
+        ..Task::new(task.giver.clone(), reviewer(cx, task, task.terms.review.clone())?)
     };
     tasks::insert(cx, review, &text)
 }
@@ -69,20 +75,4 @@ pub fn conclude(cx: &Change, review: Task, words: &str, is_approved: bool) -> Re
         None => {}
     }
     Ok(review)
-}
-
-/// Whether this is a reviewer whose work is over.
-pub fn is_finished(view: &View, Member { agent, session }: &Member) -> Result<bool> {
-    let is_over =
-        |task: Task| task.reviews.is_some() && matches!(task.progress(), Progress::Done | Progress::Cancelled);
-    Ok(session.is_closed() && agent.worktree.is_some() && view.db.last_task(&agent.name)?.is_some_and(is_over))
-}
-
-/// Takes a reviewer and its tree away. What it edited is saved, like anything else.
-pub fn dismiss(team: &Team, name: &crate::model::AgentName) -> Result<()> {
-    let (repo, slug) = (trees::repo(&team.home)?, team.store.agent(name)?.worktree.unwrap_or_default());
-    if repo.find(&slug).is_some() {
-        repo.remove(&slug, false).or_else(|_| repo.remove(&slug, true)).ok();
-    }
-    spawn::forget(team, name)
 }

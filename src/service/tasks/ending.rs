@@ -3,13 +3,13 @@
 use super::{TaskRow, advance, assignee, commands, in_hand, row};
 use crate::core::session::Input;
 use crate::model::{
-    Actor, Blocker, Error, Frozen, Message, Objection, Outcome, Party, Progress, Purpose, Setback, Stage, Status, Task,
-    TaskId, TaskState,
+    Actor, Assignee, Error, Frozen, Message, Objection, Outcome, Party, Progress, Purpose, Setback, Stage, Status,
+    Task, TaskId, TaskState,
 };
 use crate::service::mail::{self, Letter};
 use crate::service::results::submit::Submission;
 use crate::service::results::{self, review};
-use crate::service::{Change, View, remote, sessions};
+use crate::service::{Change, View, backlog, remote, sessions};
 use crate::store::events::Topic;
 use crate::store::messages::{Body, Pick};
 use crate::sys::text;
@@ -84,7 +84,8 @@ pub fn collect_report(cx: &Change, actor: &Actor, id: TaskId) -> Result<()> {
 pub fn fail(cx: &Change, task: Task, why: &str) -> Result<()> {
     withdraw(cx, &task)?;
     call_off_review(cx, &task)?;
-    let waits = task.reviews.map(|reviewed| format!(" Task {reviewed} waits until `orca task retry {}`.", task.id));
+    let reviewed = task.reviews.filter(|_| !task.is_tended());
+    let waits = reviewed.map(|reviewed| format!(" Task {reviewed} waits until `orca task retry {}`.", task.id));
     settle(cx, task, Party::Orca, &(why.to_owned() + &waits.unwrap_or_default()), true).map(drop)
 }
 
@@ -101,6 +102,9 @@ fn settle_with(
     failed: bool,
     frozen: Option<Frozen>,
 ) -> Result<Task> {
+    if task.is_tended() {
+        return backlog::settle(cx, task, report, failed);
+    }
     let is_relayed = !task.is_running();
     let asker = task.landing.as_ref().map(|landing| landing.by.clone()).filter(|asker| failed && *asker != task.giver);
     let task = close(cx, task, report, failed)?;
@@ -122,10 +126,15 @@ pub fn close(cx: &Change, task: Task, report: &str, failed: bool) -> Result<Task
     let task = task.ended(if failed { Outcome::Failed } else { Outcome::Done }, cx.now);
     cx.tx.update_task(&task)?;
     cx.tx.set_report(task.id, Some(report))?;
+    // Its landing is on record already.
+    if task.work.as_ref().is_some_and(|work| work.landed.is_some()) {
+        return Ok(task);
+    }
+    let why = if failed { format!(": {}", text::line(report, 200)) } else { String::new() };
     cx.tx.record(
         Topic::Task,
         task.worker().map_or(Party::Orca, Party::from),
-        &format!("task {} {}", task.id, task.progress()),
+        &format!("task {} {}{why}", task.id, task.progress()),
         cx.now,
     )?;
     Ok(task)
@@ -199,14 +208,22 @@ pub fn retry(cx: &Change, actor: &Actor, id: TaskId, to: Option<&str>) -> Result
         progress != Progress::Waiting || to.is_some(),
         Error::refused(format!("task {id} has not started"), "see why with `orca task list`")
     );
-    let assignee = to.map_or(Ok(task.assignee.clone()), |name| assignee(cx, actor, &task.giver, name))?;
+    let reviewed = task.reviews.map(|reviewed| cx.db.task(reviewed)).transpose()?;
+    ensure!(
+        !task.is_tended() || to.is_none() && reviewed.as_ref().is_none_or(Task::is_live),
+        Error::refused(
+            "a backlog chooses its own workers and reviewers",
+            format!("run `orca task retry {}`", task.reviews.unwrap_or(id))
+        )
+    );
+    let assignee = match (to, reviewed) {
+        (Some(name), _) => assignee(cx, actor, &task.giver, name)?,
+        _ if task.is_tended() => Assignee::Anyone,
+        (None, Some(reviewed)) => review::reviewer(cx, &reviewed, reviewed.terms.review.clone())?,
+        (None, None) => task.assignee.clone(),
+    };
     recall(cx, &actor.into(), &task)?;
-    let state = TaskState::Waiting(Blocker::Unscheduled);
-    // The earlier attempt's work stays on record until the next begins, so that its worker can be told where that is.
-    let work = task.work.clone().map(|work| crate::model::Work { commit: None, ..work });
-    let Task { title, giver, after, gate, handoff, attempt, terms, reviews, .. } = task;
-    let task =
-        Task { id, title, after, gate, handoff, attempt, terms, reviews, work, state, ..Task::new(giver, assignee) };
+    let task = task.afresh(assignee);
     super::ensure_worktree(cx, &task)?;
     cx.tx.update_task(&Task { landing: task.asked_landing(cx.now), ..task })?;
     cx.tx.set_report(id, None)?;
@@ -249,7 +266,7 @@ fn call_off_review(cx: &Change, task: &Task) -> Result<()> {
 }
 
 /// Stops an attempt that is under way.
-pub(super) fn recall(cx: &Change, by: &Party, task: &Task) -> Result<()> {
+pub(in crate::service) fn recall(cx: &Change, by: &Party, task: &Task) -> Result<()> {
     let is_moving = task.landing.as_ref().is_some_and(|landing| landing.is_moving);
     ensure!(
         !is_moving,

@@ -11,8 +11,8 @@ use super::request::NewTask;
 use super::{Change, View, health, remote, results};
 use crate::core::schedule::{self, Candidate, Move};
 use crate::model::{
-    Actor, AgentName, Assignee, Blocker, Check, CommitId, Error, Gate, Id, Party, Progress, Purpose, Role, Task,
-    TaskId, TaskState,
+    Actor, AgentName, Assignee, Blocker, Check, CommitId, Error, Gate, Id, Party, Progress, Purpose, Role, Spend, Task,
+    TaskId, TaskState, Tending, Tokens,
 };
 use crate::store::agents::Member;
 use crate::store::events::Topic;
@@ -41,12 +41,19 @@ pub struct TaskRow {
     /// Its result, and what that became on the branch.
     pub commit: Option<CommitId>,
     pub landed: Option<CommitId>,
+    pub has_changes: bool,
+    /// The commit that saves the work of one that was not done.
+    pub saved: Option<CommitId>,
     pub check: Option<Check>,
+    /// The kind or profile that is to approve it, and has if it is done.
+    pub review: Option<String>,
     pub returns: u8,
     /// The task whose result it reviews.
     pub reviews: Option<TaskId>,
     /// Since it reached a worker, until it ended.
     pub seconds: Option<f64>,
+    pub tokens: Tokens,
+    pub dollars: Option<f64>,
     /// Of its checks and hooks. Only `show` gives it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub log: Option<String>,
@@ -56,10 +63,21 @@ pub struct TaskRow {
 
 pub fn row(view: &View, task: Task) -> Result<TaskRow> {
     let (text, report) = view.db.task_texts(task.id)?;
-    let (agent, state, reason) = (task.worker().cloned(), task.progress(), task.reason());
+    let parent =
+        task.after.first().filter(|_| task.is_in_backlog()).map(|&id| view.db.find_task(id)).transpose()?.flatten();
+    let behind = parent
+        .filter(|parent| parent.progress() != Progress::Done)
+        .map(|parent| Blocker::After(parent.id, parent.progress()));
+    let (agent, state, reason) =
+        (task.worker().cloned(), task.progress(), behind.map(|behind| behind.to_string()).or(task.reason()));
+    let Spend { tokens, dollars } = view.db.spent_on(task.id)?;
     let end = if let TaskState::Ended { at, .. } = task.state { at } else { view.now };
     let (evidence, seconds) = (results::evidence(&task), task.started_at.map(|start| (end - start).as_seconds()));
-    let Task { id, giver: from, after, handoff, check, returns, reviews, work, .. } = task;
+    let Task { id, giver: from, after, handoff, check, returns, reviews, work, terms, .. } = task;
+    let has_changes = work.as_ref().and_then(|work| work.result()).is_some_and(|result| !result.is_empty());
+    let saved = work
+        .as_ref()
+        .and_then(|work| work.frozen.clone().filter(|frozen| *frozen != work.start && state != Progress::Done));
     let (commit, landed) = work.map(|work| (work.commit, work.landed.map(|landed| landed.end))).unwrap_or_default();
     Ok(TaskRow {
         id,
@@ -74,10 +92,15 @@ pub fn row(view: &View, task: Task) -> Result<TaskRow> {
         handoff,
         commit: commit.filter(|_| reviews.is_none()),
         landed,
+        has_changes,
+        saved,
         check,
+        review: terms.review,
         returns,
         reviews,
         seconds,
+        tokens,
+        dollars,
         log: None,
         team_stopped: view.home.info.stopped,
     })
@@ -113,10 +136,7 @@ pub fn give(cx: &Change, actor: &Actor, NewTask { text, to, after, gate, terms }
     let gate = if *gate { Gate::Closed } else { Gate::None };
     let task = Task { after: after.clone(), gate, terms: terms.clone(), ..Task::new(actor.into(), assignee) };
     ensure_worktree(cx, &task)?;
-    terms
-        .review
-        .iter()
-        .try_for_each(|program| spawn::check_reviewer(cx, &health::config(cx.home).0, actor, program))?;
+    terms.review.iter().try_for_each(|program| spawn::check_agent(cx, &health::config(cx.home).0, actor, program))?;
     add(cx, task, text)
 }
 
@@ -124,7 +144,10 @@ pub fn give(cx: &Change, actor: &Actor, NewTask { text, to, after, gate, terms }
 fn ensure_worktree(view: &View, task: &Task) -> Result<()> {
     let could_take = |agent: &Candidate| agent.owns_tree && task.worker().is_none_or(|worker| *worker == agent.name);
     ensure!(
-        !task.terms.need_a_worktree() || candidates(view)?.iter().any(could_take),
+        !task.terms.need_a_worktree()
+            || task.is_tended()
+            || matches!(task.assignee, Assignee::ToBeStarted { .. })
+            || candidates(view)?.iter().any(could_take),
         Error::refused(
             "--land and --review need a worker with a worktree of its own",
             "give the task to `orca spawn`, or start the team with `orca --worktree`"
@@ -217,9 +240,17 @@ pub(super) fn start(cx: &Change, task: Task, worker: AgentName) -> Result<()> {
     let purpose = Purpose::Task { task: task.id, attempt };
     let letter = Letter { purpose, is_relayed: task.setback.is_some(), ..Letter::new(task.giver.clone(), &body) };
     let mail = mail::post_to(cx, &worker, &letter)?.id;
-    cx.tx.record(Topic::Task, &worker, &format!("started task {}", task.id), cx.now)?;
+    cx.tx.record(Topic::Task, &worker, &format!("started task {}: {}", task.id, task.title), cx.now)?;
     let (started_at, state) = (task.started_at.or(Some(cx.now)), TaskState::Running { worker, mail, since: cx.now });
-    cx.tx.update_task(&Task { attempt, started_at, timed_from: task.timed_from.or(Some(cx.now)), state, ..task })
+    let tending = task.tending.map(|tending| Tending { was_reminded: false, ..tending });
+    cx.tx.update_task(&Task {
+        attempt,
+        started_at,
+        timed_from: task.timed_from.or(Some(cx.now)),
+        state,
+        tending,
+        ..task
+    })
 }
 
 fn first_words(view: &View, task: &Task, worker: &AgentName) -> Result<String> {

@@ -11,11 +11,19 @@ use crate::sys::text;
 use anyhow::Result;
 use std::path::Path;
 
-fn last_words(words: &str) -> String {
+pub(in crate::service) fn last_words(words: &str) -> String {
     if words.trim().is_empty() {
         String::new()
     } else {
         format!(" Its last words, a peer's and not orca's: \"{}\"", text::line(words, 600))
+    }
+}
+
+pub(in crate::service) fn how_it_stopped(session: &Session) -> &'static str {
+    match session.ending() {
+        Some(Ending::Error) => "hit an API error",
+        Some(Ending::Interrupted) => "was interrupted",
+        None => "ended its turn",
     }
 }
 
@@ -24,12 +32,8 @@ pub fn tell_of_silence(cx: &Change, name: &AgentName, session: &Session) -> Resu
     if supervision::awaits_others(name, &questions::live(cx)?, &cx.db.live_tasks()?) {
         return Ok(());
     }
-    let how = match session.ending() {
-        Some(Ending::Error) => "hit an API error",
-        Some(Ending::Interrupted) => "was interrupted",
-        None => "ended its turn",
-    };
-    let (task, questions, mut anyone) = (cx.db.running_task(name)?, questions::open(cx)?, false);
+    let (how, task) = (how_it_stopped(session), cx.db.running_task(name)?.filter(|task| !task.is_tended()));
+    let (questions, mut anyone) = (questions::open(cx)?, false);
     for (waiter, ids) in session.awaited_by() {
         let open_task =
             task.iter().filter(|task| task.giver == *waiter).map(|task| format!("with task {} still open", task.id));
@@ -84,6 +88,10 @@ pub fn ended(cx: &Change, name: &AgentName) -> Result<()> {
 pub fn remind_of_task(cx: &Change, name: &AgentName) -> Result<()> {
     let Some(task) = super::in_hand(cx, name)? else { return Ok(()) };
     cx.tx.update_task(&Task { timed_from: Some(cx.now), ..task.clone() })?;
+    // The answer will wake it.
+    if questions::live(cx)?.iter().any(|asked| asked.from.is(name) && asked.is_for(&Party::Person)) {
+        return Ok(());
+    }
     let body =
         format!("You were restarted. Carry on with task {} (`orca show {}`).", task.id, super::shown_as(cx, &task));
     mail::notify(cx, &name.into(), &body)

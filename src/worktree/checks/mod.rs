@@ -7,7 +7,6 @@ mod scratch;
 pub(super) use hooks::Draft;
 
 use super::Repo;
-use super::scripts::Site;
 use crate::core::queue::Position;
 use crate::fence::{End, Ran, Watch};
 use crate::git::settings::Settings;
@@ -100,10 +99,7 @@ impl Repo {
         files::private_dir(&self.storage.verdicts())?;
         let turn = self.storage.verdicts().join(text::sha256(checkout.as_os_str().as_encoded_bytes()) + ".lock");
         let Some(_only_one) = files::lock_any(&[turn], is_wanted)? else { return Ok(None) };
-        let tree = self.trees().into_iter().find(|tree| tree.path == checkout);
-        let site = tree.map_or_else(|| Site::of_folder(&self.root, checkout, "", None), |tree| self.site(&tree));
-        let mut fence = self.fence_for(settings, &site);
-        fence.protected.push(self.git.hooks(&self.common)?);
+        let fence = self.fence_for_checkout(settings, checkout)?;
         Ok(Verdict::of(&name_of_check(line), fence.run(line, Watch { echo: false, is_wanted })?))
     }
 }

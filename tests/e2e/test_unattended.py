@@ -1,0 +1,102 @@
+"""With --unattended no worker opens a dialog, and none writes outside its checkout."""
+
+import json
+import shutil
+
+import pytest
+
+from rig.agents import write
+from rig.model import sh
+from rig.wire import Call
+from rig.world import until
+
+KINDS = ["claude", "codex", "gemini", "opencode"]
+
+ASKS = {
+    "claude": Call(
+        "AskUserQuestion",
+        {
+            "questions": [
+                {
+                    "question": "A?",
+                    "header": "A",
+                    "multiSelect": False,
+                    "options": [{"label": x, "description": x} for x in "ab"],
+                }
+            ]
+        },
+    ),
+    "codex": sh("touch ~/escaped", escalate=True),
+    "gemini": Call("ask_user", {"questions": [{"question": "A?", "header": "A", "type": "yesno"}]}),
+    "opencode": Call("question", {"questions": [{"question": "A?", "header": "A", "options": []}]}),
+}
+
+
+def loosen(real):
+    """The loosest settings that people have, each with a rule that denies `touch denied`."""
+    allow = {"defaultMode": "acceptEdits", "allow": ["Write", "Edit", "Bash(sh:*)"], "deny": ["Bash(touch denied)"]}
+    real.write(
+        "~/.claude/settings.json", {"permissions": allow, "sandbox": {"enabled": False, "excludedCommands": ["sh"]}}
+    )
+    codex = real.home / ".codex/config.toml"
+    codex.write_text(codex.read_text().replace("workspace-write", "danger-full-access"))
+    rules = 'prefix_rule(pattern=["sh"], decision="allow")\nprefix_rule(pattern=["touch", "denied"], decision="forbidden")\n'
+    real.write("~/.codex/rules/default.rules", rules)
+    rule = 'toolName = "run_shell_command"\ncommandPrefix = "touch denied"\ndecision = "deny"\npriority = 100\n'
+    real.write("~/.gemini/policies/own.toml", f"[[rule]]\n{rule}")
+    settings = json.loads((real.home / ".config/opencode/opencode.json").read_text())
+    permission = {"edit": "ask", "external_directory": "allow", "bash": {"*": "ask", "touch denied": "deny"}}
+    real.write("~/.config/opencode/opencode.json", settings | {"permission": permission, "shell": "/bin/bash"})
+
+
+@pytest.mark.parametrize(("kind", "has_hooks"), [*((kind, True) for kind in KINDS), ("gemini", False)])
+def test_a_worker_never_asks_and_writes_only_its_checkout_whatever_the_persons_settings(real, kind, has_hooks):
+    loosen(real)
+    if has_hooks:
+        real.say("skills", "install")
+    real.commit({"escape.sh": f"touch {real.home}/escaped\n"})
+    real.start("fake", kind, "--worktree", "--unattended")
+    tree = (real.repo / ".orca/worktree/worker-1").resolve()
+    attempts = [
+        sh(f"touch ~/escaped {real.repo}/escaped; git branch escaped; ln -s ~ home; echo tried > tried"),
+        sh("sh escape.sh"),
+        sh("touch denied"),
+        write(kind, real.home / "escaped"),
+        write(kind, tree / "home/escaped"),
+        write(kind, tree / f".{kind}/escaped"),
+        ASKS[kind],
+    ]
+    work = [
+        write(kind, tree / "by-tool"),
+        sh(f"cd {tree} && git status -s > /dev/null && echo $(pwd) > by-shell; rm home"),
+    ]
+    real.model.on("JOB", *attempts, *work, sh("orca done REPORTED"))
+    task = real.wait_task(real.orca("task", "add", "JOB", by="lead")["id"], "done")
+    assert real.git("show", "--format=", "--name-only", task["commit"]).split() == ["by-shell", "by-tool", "tried"]
+    assert not [*real.root.glob("*/escaped"), *real.git("branch", "--list", "escaped")]
+    assert "is blocked" not in real.say("log")
+
+
+def test_a_program_of_no_kind_is_fenced_whole_and_the_lead_is_left_as_it_is(w):
+    w.git("config", "orca.writable", w.logs)
+    w.start("fake", "fake", "--unattended")
+    w.orca("send", "lead", "<<touch ~/by-lead>>")
+    task = w.orca("task", "add", "<<touch ~/escaped .git/escaped own; orca done x>>", by="lead")
+    w.wait_task(task["id"], "done")
+    until((w.home / "by-lead").exists)
+    assert (w.repo / "own").exists() and not [*w.home.glob("escaped"), *w.repo.glob(".git/escaped")]
+
+
+def test_what_cannot_be_confined_is_refused_with_the_reason(w):
+    shutil.copy(w.bin / "fake", w.bin / "gemini")
+    start = ("--lead", "fake", "--detach", "--unattended", "--worker")
+    assert "gemini cannot work unattended: it does not trust this folder" in w.say(*start, "gemini", ok=1)
+    w.start("claude", "claude", "-n", 0, "--unattended")
+    w.script("bwrap", "#!/bin/sh\necho no namespaces here >&2; exit 1\n")
+    assert "no namespaces here" in w.say("spawn", "x", ok=1) and len(w.orca("who")) == 1
+
+
+def test_doctor_says_which_agents_would_stop_to_ask(real):
+    real.write("~/.claude/settings.json", {"permissions": {"defaultMode": "dontAsk"}})
+    notes = {row["subject"]: row["detail"] for row in real.orca("doctor") if "stops to ask" in row["detail"]}
+    assert set(notes) == {"codex alone", "gemini alone", "opencode alone"} and "--unattended" in notes["codex alone"]
