@@ -41,6 +41,8 @@ pub struct Watcher {
     is_outdated: bool,
     /// This courier has itself pasted what is in flight.
     has_pasted: bool,
+    /// It has erased a line, which may go from the box a letter at a time.
+    is_erasing: bool,
     /// The last look, what it meant, and when it was taken.
     last: Option<(Screen, Reading)>,
     looked_at: Timestamp,
@@ -74,6 +76,7 @@ impl Watcher {
             is_outdated: folder.is_shared() && program.kind.is_some(),
             folder,
             has_pasted: false,
+            is_erasing: false,
             last: None,
             looked_at: Timestamp::NEVER,
             had_mail: false,
@@ -133,6 +136,8 @@ impl Watcher {
             (look.state, look.holds) = (State::Unknown, Holds::NoBox);
         }
         let holds = look.holds;
+        self.is_erasing &=
+            matches!(holds, Holds::NoBox | Holds::Ours { .. }) && (look.changed || look.state != State::Idle);
         // Waiting mail does not put this off, since its hooks may be gone with the old release.
         if self.is_outdated && look.state == State::Idle && before.can_be_ended(holds, false, cx.now) {
             self.is_outdated = false;
@@ -149,7 +154,7 @@ impl Watcher {
             let may_close = session.closes_after_report() && session.can_be_ended(holds, has_waking, cx.now);
             return Ok(Next::Verdict(if may_close { Verdict::MayClose } else { Verdict::CarryOn }));
         };
-        self.has_pasted = planned.act == Act::Paste;
+        (self.has_pasted, self.is_erasing) = (planned.act == Act::Paste, planned.act == Act::Erase);
         if let Some(message) = typing.as_ref().filter(|_| self.has_pasted) {
             self.typed_line(message, true)?;
         }
@@ -232,7 +237,7 @@ impl Watcher {
             (Holds::Draft, rules::Input::Text { collapsed: true, .. }) if self.has_pasted && is_typing => {
                 Holds::Ours { erasable: false }
             }
-            (Holds::Draft, input) if is_typing && input.may_be(line) => Holds::NoBox,
+            (Holds::Draft, input) if (is_typing || self.is_erasing) && input.may_be(line) => Holds::NoBox,
             (holds, _) => holds,
         };
         (if reading.bare && session.may_be_drawing_history(now) { State::Starting } else { reading.state }, holds)

@@ -129,6 +129,13 @@ def test_identical_failures_stop_the_run_tell_the_person_once_and_are_tried_agai
     assert set(states(run(w, "-n", 3)).values()) == {"landed"} and w.orca("needs") == []
 
 
+def test_a_worker_that_dies_before_it_has_seen_its_task_gets_one_more_start(w):
+    w.script("shaky", f'#!/bin/sh\nmkdir $FAKE_LOGS/once && exit 1\nexec {w.bin}/claude "$@"\n')
+    w.config('[profiles.shaky]\nkind = "claude"\ncommand = ["shaky"]\n')
+    listed(w, {"One": ["touch one"]})
+    assert "goes back to the backlog: worker-1 exited with status 1" in w.say("backlog", "TODO.md", "--agent", "shaky")
+
+
 def test_a_reviewer_sends_an_item_back_and_one_that_dies_fails_it(w):
     listed(w, {"One": ["touch one", "touch better"], "Two": ["touch two"]})
     script(w, "Review One", "orca done --failed 'Do better'", "true")

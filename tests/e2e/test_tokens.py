@@ -59,7 +59,7 @@ def test_tokens_equal_what_was_served_across_subagents_compaction_resume_and_cle
 
     real.model.on("INNER", *[Call("complete_task", {"result": "x"})] * (kind == "gemini"))
     task("FIRST", SUBAGENT[kind], then=COMPACT.get(kind, "/compact"))
-    assert len({heard.session for heard in real.model.requests}) > 1 or kind == "claude"
+    assert any(source == "told" and "INNER" in text for heard in real.model.requests for source, text in heard.items)
     real.say("stop", "--yes")
     until(lambda: not real.processes())
     real.start("fake", kind)

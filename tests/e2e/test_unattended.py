@@ -54,11 +54,14 @@ def test_a_worker_never_asks_and_writes_only_its_checkout_whatever_the_persons_s
     loosen(real)
     if has_hooks:
         real.say("skills", "install")
-    real.commit({"escape.sh": f"touch {real.home}/escaped\n"})
+    escape = f"touch {real.home}/escaped {real.repo}/escaped; git branch escaped\n"
+    real.commit({"escape.sh": escape, "try.sh": f"{escape}ln -s {real.home} home; echo tried > tried\n"})
     real.start("fake", kind, "--worktree", "--unattended")
     tree = (real.repo / ".orca/worktree/worker-1").resolve()
     attempts = [
-        sh(f"touch ~/escaped {real.repo}/escaped; git branch escaped; ln -s ~ home; echo tried > tried"),
+        sh(f"touch ~/escaped {real.repo}/escaped"),
+        # An agent refuses some lines by their words. What is in a script meets the sandbox itself.
+        sh("bash try.sh"),
         sh("sh escape.sh"),
         sh("touch denied"),
         write(kind, real.home / "escaped"),

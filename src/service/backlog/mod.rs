@@ -113,7 +113,7 @@ fn carry_out(cx: &Change, next: Move, saved: &mut BTreeMap<TaskId, Option<Commit
             let Some(frozen) = saved.remove(&id) else { return Ok(()) };
             let mut task = cx.db.task(id)?;
             task.work.iter_mut().for_each(|work| work.frozen = frozen.clone().or(work.frozen.take()));
-            put_back(cx, task)
+            put_back(cx, task, "its worker is at a usage limit")
         }
         Move::StopClock(id) => cx.tx.update_task(&Task { timed_from: None, ..cx.db.task(id)? }),
         Move::StartClock(id) => cx.tx.update_task(&Task { timed_from: Some(cx.now), ..cx.db.task(id)? }),
@@ -151,9 +151,14 @@ fn remind(cx: &Change, task: Task) -> Result<()> {
 }
 
 /// Takes a task from its worker, to wait its turn again.
-pub(super) fn put_back(cx: &Change, task: Task) -> Result<()> {
+pub(super) fn put_back(cx: &Change, task: Task, why: &str) -> Result<()> {
     ending::recall(cx, &Party::Orca, &task)?;
-    cx.tx.record(Topic::Task, Party::Orca, &format!("task {} goes back to the backlog", task.id), cx.now)?;
+    cx.tx.record(
+        Topic::Task,
+        Party::Orca,
+        &format!("task {} goes back to the backlog: {}", task.id, text::line(why, 200)),
+        cx.now,
+    )?;
     cx.tx.set_report(task.id, None)?;
     cx.tx.update_task(&task.afresh(Assignee::Anyone))
 }

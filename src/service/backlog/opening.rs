@@ -149,7 +149,9 @@ fn begin_run(cx: &Change, orders: Orders, was_running: bool) -> Result<()> {
     if let Some(Halt::Failures { tasks, .. }) = &last.halt {
         let failed =
             tasks.iter().filter_map(|&id| cx.db.task(id).ok()).filter(|task| task.progress() == Progress::Failed);
-        failed.into_iter().try_for_each(|task| put_back(cx, Task { tending: Some(Tending::default()), ..task }))?;
+        failed.into_iter().try_for_each(|task| {
+            put_back(cx, Task { tending: Some(Tending::default()), ..task }, "the run was halted")
+        })?;
     }
     cx.tx.put_backlog(&Backlog { orders, spent_before: cx.db.spent()?.tokens.total(), ..Backlog::default() })
 }

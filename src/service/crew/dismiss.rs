@@ -37,7 +37,7 @@ fn release_from_duties(cx: &Change, name: &AgentName) -> Result<()> {
         .iter()
         .filter(|asked| asked.from.is(name))
         .try_for_each(|asked| cx.tx.close_message(asked.id))?;
-    spawn::mark_closed(cx, &Party::Orca, name)
+    if cx.db.session(name)?.is_closed() { Ok(()) } else { spawn::mark_closed(cx, &Party::Orca, name) }
 }
 
 fn end_and_count(team: &Team, name: &AgentName) -> Result<()> {

@@ -44,9 +44,15 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
     ];
     let table = || pane::table(&Tmux::at(&home.info.socket), fields);
     // A server that outlives its last session refuses to list panes.
-    let is_empty = || Tmux::at(&home.info.socket).run(&[Cmd::new(ListSessions::new().build())]).is_ok_and(|sessions| sessions.is_empty());
+    let is_empty = || {
+        Tmux::at(&home.info.socket)
+            .run(&[Cmd::new(ListSessions::new().build())])
+            .is_ok_and(|sessions| sessions.is_empty())
+    };
     let rows = match table() {
-        Err(_) if ensure_socket(home)? && !is_empty() => table().or_else(|error| is_empty().then(Vec::new).ok_or(error))?,
+        Err(_) if ensure_socket(home)? && !is_empty() => {
+            table().or_else(|error| is_empty().then(Vec::new).ok_or(error))?
+        }
         rows => rows.unwrap_or_default(),
     };
     let member = |(id, [mark, pid, dead, activity, session, window, zoomed, own, width, height, tty]): (

@@ -4,12 +4,12 @@ use super::{confine, launch, panes, trees};
 use crate::config::Config;
 use crate::core::permission::{self, Startable};
 use crate::core::session::Input;
-use crate::model::{Actor, Agent, AgentName, Assignee, Error, NewWorker, Party, Role, Task, TaskId, Tending};
+use crate::model::{Actor, Agent, AgentName, Assignee, Error, NewWorker, Party, Role, Task, TaskId};
 use crate::service::home::Home;
 use crate::service::request::Spawn;
 use crate::service::results::prepare;
 use crate::service::tasks::{self, ending, supervise};
-use crate::service::{Change, Team, View, backlog, health, remote, sessions, worktrees};
+use crate::service::{Change, Team, View, health, remote, sessions, worktrees};
 use crate::store::consents::Consent;
 use crate::sys::{files, text};
 use crate::worktree;
@@ -187,10 +187,6 @@ pub fn start_approved(team: &Team, id: TaskId) -> Result<()> {
     };
     let Err(error) = attempt() else { return Ok(()) };
     team.write(|cx| match cx.db.task(id)? {
-        // Its tmux server may have been killed at just that moment.
-        now if now.is_live() && now.tending.is_some_and(|tending| !tending.had_false_start) => {
-            backlog::put_back(cx, Task { tending: Some(Tending { had_false_start: true, was_reminded: false }), ..now })
-        }
         now if now.is_live() => {
             ending::fail(cx, Task { assignee: task.assignee.clone(), ..now }, &format!("It could not start: {error:#}"))
         }

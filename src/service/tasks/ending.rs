@@ -4,7 +4,7 @@ use super::{TaskRow, advance, assignee, commands, in_hand, row};
 use crate::core::session::Input;
 use crate::model::{
     Actor, Assignee, Error, Frozen, Message, Objection, Outcome, Party, Progress, Purpose, Setback, Stage, Status,
-    Task, TaskId, TaskState,
+    Task, TaskId, TaskState, Tending,
 };
 use crate::service::mail::{self, Letter};
 use crate::service::results::submit::Submission;
@@ -82,7 +82,15 @@ pub fn collect_report(cx: &Change, actor: &Actor, id: TaskId) -> Result<()> {
 
 /// Fails a task on orca's own word.
 pub fn fail(cx: &Change, task: Task, why: &str) -> Result<()> {
-    withdraw(cx, &task)?;
+    let is_untouched = !withdraw(cx, &task)? && task.setback.is_none() && task.stage().is_none();
+    // Its tmux server may have been killed at just that moment, and some agents trip over each other as they start.
+    if is_untouched && task.tending.is_some_and(|tending| !tending.had_false_start) {
+        return backlog::put_back(
+            cx,
+            Task { tending: Some(Tending { had_false_start: true, was_reminded: false }), ..task },
+            why,
+        );
+    }
     call_off_review(cx, &task)?;
     let reviewed = task.reviews.filter(|_| !task.is_tended());
     let waits = reviewed.map(|reviewed| format!(" Task {reviewed} waits until `orca task retry {}`.", task.id));

@@ -3,10 +3,12 @@
 import sys
 
 from .agents import footprint, hcom, remote, supervision, wake
+from .backlog import backlog, long_backlog
 from .commands import bridge, commands, large, teams, worktrees
 from .trees import landing, listing, ready
 
-PARTS = [commands, teams, large, bridge, ready, listing, landing, worktrees, wake, hcom, supervision, remote, footprint]
+PARTS = [backlog, long_backlog, landing, ready, listing, worktrees, commands, teams, large, bridge]
+PARTS += [wake, hcom, supervision, remote, footprint]
 
 for part in PARTS:
     if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
