@@ -33,7 +33,7 @@ pub fn run(options: &args::Backlog, named: Option<&str>, json: bool) -> Result<(
     let items = read().with_context(|| {
         format!("cannot take a backlog from {}", if is_stdin { "stdin".as_ref() } else { file.as_path() }.display())
     })?;
-    if items.is_empty() {
+    if items.iter().all(|item| item.is_ticked) {
         output::note("every item is ticked, so there is nothing to do");
         return Ok(());
     }

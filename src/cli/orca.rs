@@ -38,7 +38,7 @@ pub fn main() -> Result<()> {
         Command::Run { worker, unattended } => run::run(team, &worker, unattended, json),
         Command::Backlog(options) => backlog::run(&options, team, json),
         Command::Report => report::print(&Caller::latest(team)?, json).map(drop),
-        Command::Needs => report::needs(&Caller::latest(team)?, json),
+        Command::Needs => report::needs(team, json),
         Command::Who => agents::who(&reader()?, json),
         Command::Agents => installed::list(json),
         Command::Tail { name, turns } => agents::tail(&reader()?, &name, turns, json),

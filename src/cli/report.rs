@@ -1,6 +1,6 @@
 //! `orca report` and `orca needs`. The report is Markdown that reads well unrendered, and in which what agents wrote stays text.
 
-use super::caller::Caller;
+use super::caller::{self, Caller};
 use super::output;
 use crate::model::{Check, Progress, Span, Spend};
 use crate::service::needs::NeedRow;
@@ -22,19 +22,23 @@ fn team_option(caller: &Caller) -> String {
     if is_plain { String::new() } else { format!("--team {} ", team.home.name) }
 }
 
-/// Running a backlog again finds its team by itself.
-fn command_for(need: &NeedRow, team: &str) -> String {
-    if need.kind == "halt" { need.next.clone() } else { need.next.replacen("orca ", &format!("orca {team}"), 1) }
-}
-
-pub fn needs(caller: &Caller, json: bool) -> Result<()> {
-    let (needs, team): (Vec<NeedRow>, _) = (caller.ask(Query::Needs)?, team_option(caller));
+/// For the person, those of all the folder's teams.
+pub fn needs(named: Option<&str>, json: bool) -> Result<()> {
+    let homes = if named.is_none() && caller::member()?.is_none() { teams::all_here(|_| true)? } else { vec![] };
+    let callers = if homes.is_empty() {
+        vec![Caller::find(named)?]
+    } else {
+        homes.into_iter().map(Caller::person).collect::<Result<_>>()?
+    };
+    let mut needs = Vec::new();
+    for caller in &callers {
+        let (rows, option): (Vec<NeedRow>, _) = (caller.ask(Query::Needs)?, team_option(caller));
+        needs.extend(rows.into_iter().map(|need| NeedRow { next: need.next_with(&option), ..need }));
+    }
     match needs.is_empty() {
         _ if json => output::json(&needs),
         true => output::say("nothing needs you"),
-        false => {
-            needs.iter().try_for_each(|need| output::say(format!("{}\n    {}", need.text, command_for(need, &team))))
-        }
+        false => needs.iter().try_for_each(|need| output::say(format!("{}\n    {}", need.text, need.next))),
     }
 }
 
@@ -162,7 +166,7 @@ fn markdown(report: &Report, team: &str) -> String {
     let needs = report
         .needs
         .iter()
-        .map(|need| format!("- {}\n  - {}\n", code(&tail::redact(&need.text)), code(&command_for(need, team))));
+        .map(|need| format!("- {}\n  - {}\n", code(&tail::redact(&need.text)), code(&need.next_with(team))));
     let sections = [
         section("Needs you", needs.collect()),
         section("Landed", list(&|task| task.landed.is_some())),

@@ -49,7 +49,7 @@ fn alone(spawn: &crate::service::request::Spawn, unattended: bool, json: bool) -
     let task = see_through(&caller, id, &interrupted, json)?;
     if leadless::end_one_task(caller.team()?, interrupted.has_come())? {
         output::note(&format!(
-            "team {name} is kept for that work; name it with --team {name}, and delete it with `orca rm {name}`"
+            "team {name} is kept, since it has unlanded work or unread mail; name it with --team {name}, and delete it with `orca rm {name}`"
         ));
     }
     exit_by(&task, "its report says why")

@@ -22,7 +22,7 @@ pub enum Doing {
         until: Timestamp,
         at_menu: bool,
     },
-    /// It waits for another task, or for another agent's answer.
+    /// It waits for another task, or for another agent's answer. Whoever is at work on that has the place.
     Waiting,
     /// Its worker needs the person before it has seen the task. So would the next worker.
     Unstarted,
@@ -62,7 +62,7 @@ pub fn doing(task: &Task, worker: Option<Worker>, questions: &[Message], live: &
         // It is being started again.
         _ if !session.is_alive() => Doing::Working,
         (Some((until, at_menu)), _) => Doing::Limited { program: program.into(), until, at_menu },
-        (_, Some(asked)) => {
+        (_, Some(asked)) if session.has_stopped(now) => {
             Doing::Parked { has_deadline: matches!(asked.purpose, Purpose::Question { deadline: Some(_), .. }) }
         }
         _ if is_at_rest && supervision::awaits_others(name, questions, live) => Doing::Waiting,
@@ -78,7 +78,7 @@ impl Doing {
     /// With one place, each item is to start from all that came before it.
     fn takes_a_place(&self, places: usize) -> bool {
         match self {
-            Self::Parked { .. } | Self::Held => false,
+            Self::Parked { .. } | Self::Waiting | Self::Held => false,
             Self::HandedIn => places == 1,
             _ => true,
         }
@@ -114,7 +114,7 @@ pub struct Situation {
     pub open: Vec<(Task, Doing)>,
     /// The first of the tasks in the backlog that could start.
     pub ready: Vec<Task>,
-    /// All the team's tokens.
+    /// All the team's tokens. It matters only if there is a budget, and room for a task.
     pub spent: i64,
     pub now: Timestamp,
 }
@@ -134,9 +134,9 @@ impl Situation {
     }
 
     /// The tasks that there is room for. A review is part of an item that has begun, so nothing holds it back.
-    fn next(&self) -> impl Iterator<Item = &Task> {
+    pub fn next(&self) -> impl Iterator<Item = &Task> {
         let (places, tended) = (self.backlog.orders.places, self.open.iter().filter(|(task, _)| task.is_tended()));
-        let free = places.saturating_sub(tended.clone().filter(|(_, doing)| doing.takes_a_place(places)).count());
+        let free = places.saturating_sub(self.open.iter().filter(|(_, doing)| doing.takes_a_place(places)).count());
         let room = if self.backlog.halt.is_some() {
             0
         } else {
@@ -180,6 +180,14 @@ impl Situation {
             moves.extend(self.program_for(task).map(|program| Move::Start { task: task.id, program: program.clone() }));
         }
         moves
+    }
+
+    /// Until when there is work that no agent can do for its usage limit.
+    pub fn all_limited_until(&self) -> Option<Timestamp> {
+        let limited =
+            self.open.iter().filter(|(_, doing)| matches!(doing, Doing::Limited { .. })).map(|(task, _)| task);
+        limited.chain(self.next()).find(|task| self.program_for(task).is_none())?;
+        self.backlog.limits.values().copied().filter(|&until| self.now < until).min()
     }
 
     /// Whether nothing can move without the person.
@@ -257,7 +265,8 @@ mod tests {
             (vec![Working, Working], vec![], false),
             (vec![Working, HandedIn], vec![start(8, "a")], false),
             (vec![PARKED, Working], vec![stop(1), start(8, "a")], false),
-            (vec![Unstarted, Waiting], vec![stop(1)], true),
+            (vec![Unstarted, Unstarted], vec![stop(1), stop(2)], true),
+            (vec![Waiting, Working], vec![start(8, "a")], false),
             (vec![Held, Held, Held, Held], vec![], true),
         ] {
             assert_eq!((situation(&open).moves(), situation(&open).is_at_rest()), (wanted, is_at_rest), "{open:?}");
@@ -286,7 +295,10 @@ mod tests {
         }
         let mut waiting = situation(&[]);
         waiting.backlog.limits.extend([("a".into(), secs(60)), ("b".into(), secs(90))]);
-        assert_eq!((waiting.moves(), waiting.is_at_rest()), (vec![], false));
+        assert_eq!(
+            (waiting.moves(), waiting.is_at_rest(), waiting.all_limited_until()),
+            (vec![], false, Some(secs(60)))
+        );
         assert_eq!(Situation { now: secs(60), ..waiting }.moves(), [start(8, "a"), start(9, "a")]);
     }
 
@@ -321,6 +333,7 @@ mod tests {
         };
         for (state, has_seen_task, asks, wanted) in [
             (State::Working, true, None, Doing::Working),
+            (State::Working, true, Some(Party::Person), Doing::Working),
             (State::Idle, true, None, Doing::Silent),
             (State::Idle, false, None, Doing::Working),
             (State::Idle, true, Some(Party::Person), PARKED),

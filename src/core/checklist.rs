@@ -11,11 +11,19 @@ pub const MOST_ITEMS: usize = 1000;
 
 #[derive(Debug, PartialEq)]
 pub struct Item {
-    /// It stays the same while the list is reordered, ticked or added to, and while the lines under the first change.
-    pub key: String,
+    /// Stands for its first line and those of the items around it.
+    pub name: String,
     pub text: String,
-    /// The index of the open item that it is nested in.
+    pub is_ticked: bool,
+    /// The index of the nearest open item that it is nested in.
     pub parent: Option<usize>,
+}
+
+/// The task that an item became in an earlier run.
+pub struct Earlier {
+    pub name: String,
+    pub text: String,
+    pub is_done: bool,
 }
 
 /// An item of an outermost list, or a nested one with a box.
@@ -92,27 +100,23 @@ impl Entry {
     }
 }
 
-/// The open items, each after the one that it is nested in. There are none if all are ticked.
+/// The items, each after the one that it is nested in.
 pub fn parse(file: &str) -> Result<Vec<Item>, Error> {
     let markdown = file.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let marker =
         Regex::new(r"^([ \t]*(?:[-*+]|[0-9]+[.)])[ \t]*)(?:\[[ xX]\](?:[ \t]+|(?m:$)))?").expect("it is tested");
-    let (mut items, mut namesakes, mut has_any) = (Vec::new(), HashMap::<String, usize>::new(), false);
-    // For each entry: its key, and the nearest open item that is it or holds it.
+    let (mut items, mut open) = (Vec::new(), 0);
+    // For each entry: its name, and the nearest open item that is it or holds it.
     let mut known: Vec<(String, Option<usize>)> = Vec::new();
     for entry in entries(&markdown) {
         let (above, parent) = entry.parent.map(|parent| known[parent].clone()).unwrap_or_default();
-        let text = entry.text(&markdown, &marker);
-        let name = format!(
-            "{above} {}",
-            text.lines().next().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
-        );
-        let count = *namesakes.entry(name.clone()).and_modify(|count| *count += 1).or_default();
-        let (key, is_open) = (text::sha256(format!("{count} {name}")), !entry.is_ticked && !text.is_empty());
-        known.push((key.clone(), if is_open { Some(items.len()) } else { parent }));
-        has_any |= !text.is_empty();
-        items.extend(is_open.then_some(Item { key, text, parent }));
-        if items.len() > MOST_ITEMS {
+        let (text, is_ticked) = (entry.text(&markdown, &marker), entry.is_ticked);
+        let (name, is_open) =
+            (text::sha256(above + text.lines().next().unwrap_or_default()), !is_ticked && !text.is_empty());
+        known.push((name.clone(), if is_open { Some(items.len()) } else { parent }));
+        items.extend((!text.is_empty()).then_some(Item { name, text, is_ticked, parent }));
+        open += usize::from(is_open);
+        if open > MOST_ITEMS {
             return Err(Error::refused(
                 format!("it has more than {MOST_ITEMS} open items"),
                 "split it into several files",
@@ -125,7 +129,27 @@ pub fn parse(file: &str) -> Result<Vec<Item>, Error> {
             "write each task as an item of a Markdown list, as in `- [ ] Fix the parser`",
         )
     };
-    has_any.then_some(items).ok_or_else(none)
+    Some(items).filter(|items| !items.is_empty()).ok_or_else(none)
+}
+
+/// For each item, the index of the earlier task that it is. One that is done stands only for the very same text.
+pub fn recognise(items: &[Item], earlier: &[Earlier]) -> Vec<Option<usize>> {
+    let mut left = HashMap::<&str, Vec<usize>>::new();
+    earlier.iter().enumerate().for_each(|(at, task)| left.entry(&task.name).or_default().push(at));
+    let passes: [fn(&Item, &Earlier) -> bool; 4] = [
+        |item, task| item.is_ticked && task.is_done && item.text == task.text,
+        |item, task| !item.is_ticked && !task.is_done && item.text == task.text,
+        |item, task| !item.is_ticked && item.text == task.text,
+        |item, task| !item.is_ticked && !task.is_done,
+    ];
+    let mut found = vec![None; items.len()];
+    for fits in passes {
+        for (item, found) in items.iter().zip(&mut found).filter(|(_, found)| found.is_none()) {
+            let Some(namesakes) = left.get_mut(item.name.as_str()) else { continue };
+            *found = namesakes.iter().position(|&at| fits(item, &earlier[at])).map(|place| namesakes.remove(place));
+        }
+    }
+    found
 }
 
 #[cfg(test)]
@@ -133,7 +157,12 @@ mod tests {
     use super::*;
 
     fn read(markdown: &str) -> Vec<(String, Option<usize>)> {
-        parse(markdown).unwrap().into_iter().map(|item| (item.text, item.parent)).collect()
+        parse(markdown)
+            .unwrap()
+            .into_iter()
+            .filter(|item| !item.is_ticked)
+            .map(|item| (item.text, item.parent))
+            .collect()
     }
 
     #[test]
@@ -158,7 +187,8 @@ mod tests {
             ),
             format!("```\n- code\n```\n> - [ ] a quote\n\n<!--\n- a comment\n-->\n{plain}"),
         ] {
-            assert_eq!(parse(&variant).unwrap(), parse(plain).unwrap(), "{variant:?}");
+            assert_eq!(read(&variant).len(), 3, "{variant:?}");
+            assert_eq!(parse(&variant).unwrap()[..3], parse(plain).unwrap(), "{variant:?}");
         }
     }
 
@@ -173,12 +203,24 @@ mod tests {
     }
 
     #[test]
-    fn a_key_outlasts_ticks_moves_and_new_details() {
-        let keys = |list: &str| parse(list).unwrap().into_iter().map(|item| item.key).collect::<Vec<_>>();
-        let before = keys("- [ ] A\n  - [ ] Test\n- [ ] B\n  - [ ] Test\n- [ ] A");
-        assert_eq!(before.iter().collect::<std::collections::HashSet<_>>().len(), 5);
-        let after = keys("- [ ] B\n  details\n  - [ ] Test\n- [x] A\n  - [ ] Test\n- [ ] A");
-        assert_eq!(after, [2, 3, 1, 4].map(|at| before[at].clone()));
+    fn an_edited_list_repeats_nothing_and_loses_nothing() {
+        // In each earlier list the first item is done.
+        for (before, after, wanted) in [
+            (
+                "- A\n  - [ ] T\n- B\n  - [ ] T",
+                "- B\n  more\n  - [ ] T\n- [x] A\n  - [ ] T",
+                &[Some(2), Some(3), Some(0), Some(1)][..],
+            ),
+            ("- A\n  one\n- A\n  two", "- A\n  two", &[Some(1)]),
+            ("- A\n- A", "- A\n- A", &[Some(1), Some(0)]),
+            ("- A", "- [ ] A\n- [x] A", &[None, Some(0)]),
+            ("- A\n  one", "- A\n  two", &[None]),
+        ] {
+            let tasks = parse(before).unwrap().into_iter().enumerate();
+            let earlier: Vec<Earlier> =
+                tasks.map(|(at, Item { name, text, .. })| Earlier { name, text, is_done: at == 0 }).collect();
+            assert_eq!(recognise(&parse(after).unwrap(), &earlier), wanted, "{after:?}");
+        }
     }
 
     #[test]

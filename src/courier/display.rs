@@ -112,8 +112,11 @@ impl Display {
         members: &[Member],
         needs: &[needs::Need],
     ) -> Result<()> {
-        let mut alerts: BTreeMap<String, String> =
-            needs.iter().map(|need| (need.key.clone(), format!("{} ({})", need.text, need.next_step()))).collect();
+        let option = if team.home.info.is_leadless() { format!("--team {} ", team.home.name) } else { String::new() };
+        let mut alerts: BTreeMap<String, String> = needs
+            .iter()
+            .map(|need| (need.key.clone(), format!("{} ({})", need.text, need.row().next_with(&option))))
+            .collect();
         let finish = |view: &View, members: &[Member]| {
             anyhow::Ok(needs::finished(view, members)?.map(|task| format!("{FINISHED} {task}")))
         };

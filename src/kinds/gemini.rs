@@ -101,10 +101,12 @@ fn confine(launch: &Launch, bounds: &Bounds, plan: &mut Plan) -> Result<()> {
 }
 
 /// Its file tools keep to the checkout by themselves. These hold without hooks too.
-fn unattended_rules() -> [serde_json::Value; 2] {
+fn unattended_rules() -> Vec<serde_json::Value> {
     let closed: Vec<String> = super::project_settings().chain([".git"]).map(regex::escape).collect();
     let pattern = format!(r#""file_path":"(|[^"]*/)({})["/]"#, closed.join("|"));
-    [
+    vec![
+        // These would have asked. A rule of the person's that allows one comes first.
+        json!({"toolName": "*", "mcpName": "*", "decision": "deny", "priority": 0}),
         json!({"toolName": ["ask_user", "enter_plan_mode", "save_memory"], "decision": "deny", "priority": 999}),
         json!({"toolName": ["write_file", "replace"], "argsPattern": pattern, "decision": "deny", "priority": 999}),
     ]
@@ -217,7 +219,7 @@ fn policies(launch: &Launch) -> Result<Vec<String>> {
     let (ours, dir) = (launch.dir.join("policy.toml"), folder(launch.own_env));
     let rules = match launch.unattended {
         Some(_) => unattended_rules(),
-        None => [rule(launch.allowed, &["default", "autoEdit"]), rule(launch.harmless, &["plan"])],
+        None => vec![rule(launch.allowed, &["default", "autoEdit"]), rule(launch.harmless, &["plan"])],
     };
     files::write(&ours, toml::to_string(&json!({"rule": rules}))?)?;
     let own = named(&dir.join("settings.json")).unwrap_or_else(|| vec![dir.join("policies").display().to_string()]);

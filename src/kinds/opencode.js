@@ -19,14 +19,17 @@ const withOurs = (rules) => {
 
 // With nobody to ask, the shell and edits are allowed, since they are confined, and all else that would ask is denied.
 const CONFINED = ["bash", "edit"];
+const HARMLESS = ["read", "glob", "grep", "list", "todowrite", "task", "skill"];
 const ASKS_BY_DEFAULT = { doom_loop: "deny", question: "deny", plan_enter: "deny", read: { "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow" } };
 const mapValues = (object, change) => Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
 const withoutAsking = (rules) => {
-  const answer = (action, name) => (action !== "ask" ? action : CONFINED.includes(name) || name === "*" ? "allow" : "deny");
+  const answer = (action, name) => (action !== "ask" ? action : CONFINED.includes(name) ? "allow" : "deny");
   const own = mapValues(table(rules), (rule, name) => (typeof rule === "string" ? answer(rule, name) : mapValues(rule, (action) => answer(action, name))));
   const denied = Object.entries(table(own.external_directory)).filter(([, action]) => action === "deny");
   const external_directory = { "*": "deny", ...Object.fromEntries(denied), ...ownFolders() };
-  return { ...own, ...ASKS_BY_DEFAULT, read: { ...ASKS_BY_DEFAULT.read, ...table(own.read) }, external_directory };
+  const all = { ...own, ...ASKS_BY_DEFAULT, read: { ...ASKS_BY_DEFAULT.read, ...table(own.read) }, external_directory };
+  if (table(rules)["*"] === "ask") for (const name of [...CONFINED, ...HARMLESS]) all[name] = { "*": "allow", ...table(all[name]) };
+  return all;
 };
 const ownFolders = () => Object.fromEntries(settings.folders.map((folder) => [`${folder}/*`, "allow"]));
 

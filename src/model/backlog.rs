@@ -9,6 +9,8 @@ use std::collections::BTreeMap;
 pub struct Orders {
     /// Where its items land, as a full ref.
     pub branch: String,
+    /// Orca named that branch, and the person did not.
+    pub is_own_branch: bool,
     /// How many are worked on at once.
     pub places: usize,
     /// How many more may be open without a place. Each keeps its worker running.

@@ -87,6 +87,8 @@ pub struct Work {
     pub conflicts: Vec<PathBuf>,
     /// The tree as its worker last left it.
     pub frozen: Option<CommitId>,
+    /// What an earlier try at the task left.
+    pub left_before: Option<Patch>,
     /// The worker's own subject for the commit.
     pub subject: Option<String>,
     /// A hook has refused it, so its worker's own commits may hold what must not land.
@@ -100,6 +102,12 @@ pub struct Work {
 impl Work {
     pub fn result(&self) -> Option<Patch> {
         self.commit.clone().map(|end| Patch { start: self.start.clone(), end })
+    }
+
+    /// What its worker last left, or if that is nothing, what one before it did.
+    pub fn saved(&self) -> Option<Patch> {
+        let own = self.frozen.clone().map(|end| Patch { start: self.start.clone(), end });
+        own.filter(|own| !own.is_empty()).or(self.left_before.clone())
     }
 
     /// Its result, if that changes something and has not landed.

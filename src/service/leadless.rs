@@ -53,7 +53,7 @@ pub fn for_one_task(request: &Spawn, unattended: bool) -> Result<(Team, TaskId)>
     }
 }
 
-/// Ends the team of one task, and deletes it unless it knows of work that has not landed. True if it is kept.
+/// Ends the team of one task, and deletes it unless it has unread mail, or work that has not landed. True if it is kept.
 pub fn end_one_task(team: &Team, is_interrupted: bool) -> Result<bool> {
     let is_alive = |member: &Member| member.session.is_alive();
     clock::poll(WORKER_STOPS_WITHIN, || {
@@ -67,7 +67,7 @@ pub fn end_one_task(team: &Team, is_interrupted: bool) -> Result<bool> {
     let has_work = |task: &crate::model::Task| {
         task.is_live() || task.unlanded().is_some() || task.work.is_some() && task.progress() == Progress::Failed
     };
-    let is_kept = team.store.all_tasks()?.iter().any(has_work);
+    let is_kept = team.store.all_tasks()?.iter().any(has_work) || team.store.has_waking(crate::model::Party::Person)?;
     if !is_kept {
         std::fs::remove_dir_all(&home.dir)?;
     }

@@ -2,8 +2,11 @@
 
 use super::mail::frame;
 use super::{View, backlog, health};
+use crate::core::backlog::{Doing, Situation};
 use crate::core::supervision::{self, Trouble};
-use crate::model::{AgentName, Assignee, Id, Message, MessageId, Obstacle, Party, Progress, Status, Task, TaskId};
+use crate::model::{
+    AgentName, Assignee, Id, Message, MessageId, Obstacle, Party, Progress, Status, Task, TaskId, Timestamp,
+};
 use crate::store::agents::Member;
 use crate::store::messages::{Body, Pick};
 use crate::sys::text;
@@ -11,6 +14,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+const HALT: &str = "halt";
 const UNREAD_SHOWN: u32 = 50;
 const FAILURES_NAMED_AMONG: u32 = 1000;
 
@@ -47,6 +51,13 @@ pub struct NeedRow {
     pub next: String,
 }
 
+impl NeedRow {
+    /// With `option`, which names the team. Running a backlog again finds that by itself.
+    pub fn next_with(&self, option: &str) -> String {
+        if self.kind == HALT { self.next.clone() } else { self.next.replacen("orca ", &format!("orca {option}"), 1) }
+    }
+}
+
 pub fn rows(view: &View) -> Result<Vec<NeedRow>> {
     Ok(all(view, &view.db.members()?)?.iter().map(Need::row).collect())
 }
@@ -76,7 +87,7 @@ impl Need {
             Ask::Approve(id) => ("approval", Some(id)),
             Ask::Read(id) => ("mail", Some(id.into())),
             Ask::Clear(id) => ("hold", Some(id.into())),
-            Ask::Rerun(_) => ("halt", None),
+            Ask::Rerun(_) => (HALT, None),
         };
         NeedRow {
             kind: kind.into(),
@@ -91,13 +102,17 @@ impl Need {
 pub fn all(view: &View, members: &[Member]) -> Result<Vec<Need>> {
     let fault = health::fault(view.home).map(|fault| format!("team {}: {fault}", view.home.name));
     let mut needs = Vec::from_iter(fault.map(|words| Need::new(words.clone(), Party::Orca, words, Ask::Doctor)));
-    let rerun = |words| Need::new("halt".into(), Party::Orca, words, Ask::Rerun(backlog::command(view.home)));
-    needs.extend(backlog::why_halted(view)?.map(rerun));
+    let situation = backlog::situation(view)?;
+    needs.extend(situation.iter().flat_map(|situation| of_backlog(view, situation)));
     for Member { agent, session } in members {
         let (name, has_waking) = (&agent.name, !session.is_alive() && view.db.has_waking(&agent.name)?);
-        let need = |trouble| {
-            Need::new(format!("{name} {} {trouble}", session.since()), name, format!("{name} {trouble}"), Ask::Look)
+        let is_unstarted = |(task, doing): &(Task, Doing)| task.is_for(name) && *doing == Doing::Unstarted;
+        // What stops one worker at its start stops them all, and is told once.
+        let key = match situation.iter().flat_map(|situation| &situation.open).any(is_unstarted) {
+            true => format!("start of {}", agent.program),
+            false => format!("{name} {}", session.since()),
         };
+        let need = |trouble| Need::new(format!("{key} {trouble}"), name, format!("{name} {trouble}"), Ask::Look);
         let is_seen_to =
             |trouble: &Trouble| view.home.info.has_backlog() && matches!(trouble, Trouble::Limit | Trouble::Exited);
         needs.extend(
@@ -123,6 +138,16 @@ pub fn all(view: &View, members: &[Member]) -> Result<Vec<Need>> {
         }
     }
     Ok(needs)
+}
+
+fn of_backlog(view: &View, situation: &Situation) -> Option<Need> {
+    let rerun = |key: &str, words, more| {
+        Need::new(key.into(), Party::Orca, words, Ask::Rerun(backlog::command(view.home) + more))
+    };
+    let limit =
+        |until: Timestamp| format!("the backlog waits for a usage limit to end at {}", until.local("%b %-d %H:%M"));
+    let halt = backlog::why_halted(&situation.backlog).map(|words| rerun("halt", words, ""));
+    halt.or_else(|| situation.all_limited_until().map(|until| rerun("limit", limit(until), " --agent ANOTHER")))
 }
 
 /// One for each thing that holds results up, however many they are.
@@ -188,9 +213,10 @@ fn of_open_mail(view: &View) -> Result<Vec<Need>> {
 /// Something that differs each time that the team comes to rest, while it is at rest.
 pub fn finished(view: &View, members: &[Member]) -> Result<Option<String>> {
     if let Some(situation) = backlog::situation(view)? {
-        // Of a halt the person has heard already.
-        let tally =
-            (situation.is_at_rest() && situation.backlog.halt.is_none()).then(|| view.db.tally()).transpose()?;
+        // Of these the person has heard already.
+        let is_stuck =
+            situation.backlog.halt.is_some() || situation.open.iter().any(|(_, doing)| *doing == Doing::Unstarted);
+        let tally = (situation.is_at_rest() && !is_stuck).then(|| view.db.tally()).transpose()?;
         return Ok(tally.map(|tally| format!("{tally:?}")));
     }
     let is_busy = |Member { agent, session }: &Member| {

@@ -33,7 +33,7 @@ pub fn here_with_leads() -> Result<Vec<Home>> {
     here_among(|home| !home.info.is_leadless())
 }
 
-fn all_here(counts: fn(&Home) -> bool) -> Result<Vec<Home>> {
+pub fn all_here(counts: fn(&Home) -> bool) -> Result<Vec<Home>> {
     let here = Checkout::here()?;
     let is_here = |home: &Home| {
         !remote::is_host(home)

@@ -14,7 +14,7 @@ pub struct Tally {
 }
 
 pub struct Known {
-    pub key: String,
+    pub name: String,
     pub task: TaskId,
     /// It was open in the list when that was last read.
     pub is_listed: bool,
@@ -26,8 +26,8 @@ impl Store {
     }
 
     pub fn items(&self) -> Result<Vec<Known>> {
-        self.all("SELECT key, task, is_listed FROM items", [], |row| {
-            Ok(Known { key: row.get(0)?, task: row.get(1)?, is_listed: row.get(2)? })
+        self.all("SELECT name, task, is_listed FROM items ORDER BY task", [], |row| {
+            Ok(Known { name: row.get(0)?, task: row.get(1)?, is_listed: row.get(2)? })
         })
     }
 
@@ -58,7 +58,7 @@ impl Tx<'_> {
         self.execute("INSERT OR REPLACE INTO backlog VALUES (1, ?)", [Json(backlog)]).map(drop)
     }
 
-    pub fn put_item(&self, Known { key, task, is_listed }: &Known) -> Result<()> {
-        self.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", (key, task, is_listed)).map(drop)
+    pub fn put_item(&self, Known { name, task, is_listed }: &Known) -> Result<()> {
+        self.execute("INSERT OR REPLACE INTO items VALUES (?, ?, ?)", (task, name, is_listed)).map(drop)
     }
 }

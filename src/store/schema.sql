@@ -65,7 +65,7 @@ CREATE INDEX unlanded ON tasks (id)
 
 -- A backlog's one row, and the task of each of its items.
 CREATE TABLE backlog (id INTEGER PRIMARY KEY CHECK (id = 1), detail TEXT NOT NULL);
-CREATE TABLE items (key TEXT PRIMARY KEY, task INTEGER NOT NULL, is_listed INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE items (task INTEGER PRIMARY KEY, name TEXT NOT NULL, is_listed INTEGER NOT NULL);
 
 -- In the order in which they reached their room, which for one that awaited approval is not that of its id.
 CREATE TABLE posts (id INTEGER PRIMARY KEY AUTOINCREMENT, room TEXT NOT NULL, message INTEGER NOT NULL);

@@ -184,6 +184,21 @@ def test_stdin_into_a_branch_of_the_persons_beside_their_own_team(w):
         w.run("orca", "backlog", "-", "--agent", "claude", "--into", "release", stdin="1. One\n")
     assert subjects(w, "release") == ["One"] and w.orca("report")["branch"] == "release"
     assert w.orca("--detach")["name"] == w.team["name"]
+    # A branch that the person named is moved by landings alone, and another list gets another team.
+    w.git("merge", "release")
+    w.commit({"unchecked": ""})
+    w.run("orca", "backlog", "-", stdin="1. One\n")
+    w.run("orca", "backlog", "-", "--agent", "claude", stdin="- <<touch two; orca done x>>\n")
+    assert files(w, "release") == {"one"} and files(w, "backlog") == {"one", "unchecked", "two"}
+
+
+def test_with_every_agent_at_its_limit_the_person_hears_and_the_saved_work_is_not_forgotten(w):
+    w.config('[profiles.other]\nkind = "claude"\n[profiles.third]\nkind = "claude"\n')
+    listed(w, {"One": [f"touch partial; {LIMIT}", LIMIT, "touch one"]})
+    detach(w, "--agent", "other")
+    until(lambda: "waits for a usage limit to end" in w.say("needs"))
+    w.say("backlog", "TODO.md", "--agent", "third,claude")
+    assert "partial" in w.git(*w.heard("worker-1-3").split("run: git ")[1].split(" |")[0].split())
 
 
 def test_bad_input_is_refused_at_once_and_leaves_nothing(w):

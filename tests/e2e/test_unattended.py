@@ -45,7 +45,7 @@ def loosen(real):
     rule = 'toolName = "run_shell_command"\ncommandPrefix = "touch denied"\ndecision = "deny"\npriority = 100\n'
     real.write("~/.gemini/policies/own.toml", f"[[rule]]\n{rule}")
     settings = json.loads((real.home / ".config/opencode/opencode.json").read_text())
-    permission = {"edit": "ask", "external_directory": "allow", "bash": {"*": "ask", "touch denied": "deny"}}
+    permission = {"*": "ask", "external_directory": "allow", "bash": {"touch denied": "deny"}}
     real.write("~/.config/opencode/opencode.json", settings | {"permission": permission, "shell": "/bin/bash"})
 
 

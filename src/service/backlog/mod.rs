@@ -44,8 +44,9 @@ pub fn situation(view: &View) -> Result<Option<Situation>> {
             ready.push(view.db.task(id)?);
         }
     }
-    let spent = if backlog.orders.budget.is_some() { view.db.spent()?.tokens.total() } else { 0 };
-    Ok(Some(Situation { backlog, open, ready, spent, now: view.now }))
+    let situation = Situation { backlog, open, ready, spent: 0, now: view.now };
+    let needs_sum = situation.backlog.orders.budget.is_some() && situation.next().next().is_some();
+    Ok(Some(Situation { spent: if needs_sum { view.db.spent()?.tokens.total() } else { 0 }, ..situation }))
 }
 
 pub fn pending_moves(view: &View) -> Result<Vec<Move>> {
@@ -128,8 +129,10 @@ fn start(cx: &Change, mut task: Task, program: String) -> Result<()> {
         Some(reviewed) => review::reviewer(cx, &cx.db.task(reviewed)?, Some(program))?,
         None => {
             task.terms = Terms { land: true, review: orders.review, timeout: orders.timeout };
-            let again = if task.attempt == 0 { String::new() } else { format!("-{}", task.attempt + 1) };
-            let (name, worktree) = (Some(format!("worker-{id}{again}")), Some(format!("item-{id}-{}", text::token(4))));
+            let names =
+                (task.attempt + 1..).map(|n| if n == 1 { format!("worker-{id}") } else { format!("worker-{id}-{n}") });
+            let name = names.into_iter().find(|name| cx.db.find_agent(name).ok().flatten().is_none());
+            let worktree = Some(format!("item-{id}-{}", text::token(4)));
             let worker =
                 NewWorker { name, worktree, program: Some(program), is_for_one_task: true, ..NewWorker::default() };
             Assignee::ToBeStarted { worker: worker.into(), approved: true }
@@ -188,17 +191,14 @@ pub fn command(home: &Home) -> String {
 }
 
 /// Why it has halted, if it has.
-pub fn why_halted(view: &View) -> Result<Option<String>> {
-    let Some(Backlog { halt: Some(halt), orders, .. }) = view.db.backlog()? else { return Ok(None) };
-    Ok(Some(match halt {
+pub fn why_halted(Backlog { halt, orders, .. }: &Backlog) -> Option<String> {
+    Some(match halt.as_ref()? {
         Halt::Budget => {
-            format!(
-                "the backlog has used its budget of {} tokens, and starts nothing new; is it to go on?",
-                count_of_tokens(orders.budget.unwrap_or_default())
-            )
+            let budget = count_of_tokens(orders.budget.unwrap_or_default());
+            format!("the backlog has used its budget of {budget} tokens, and starts nothing new; is it to go on?")
         }
         Halt::Failures { words, .. } => {
             format!("the backlog has stopped, since one task after another fails in the same way: {words}")
         }
-    }))
+    })
 }

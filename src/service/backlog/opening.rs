@@ -2,7 +2,7 @@
 
 use super::put_back;
 use crate::config::Config;
-use crate::core::checklist::Item;
+use crate::core::checklist::{self, Earlier, Item};
 use crate::git::Checkout;
 use crate::kinds;
 use crate::model::{
@@ -16,7 +16,7 @@ use crate::store::backlog::Known;
 use crate::sys::folders;
 use crate::worktree::{Repo, Users};
 use anyhow::{Result, ensure};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 const DEFAULT_PLACES: usize = 2;
@@ -36,7 +36,7 @@ pub struct Wanted {
 pub struct Plan {
     pub orders: Orders,
     pub check: Option<String>,
-    /// One for each item, in the list's order.
+    /// One for each open item, in the list's order, and then those that this run has called off.
     pub tasks: Vec<TaskId>,
     /// What is recorded after this is the run's progress.
     pub last_event: i64,
@@ -45,6 +45,7 @@ pub struct Plan {
 fn orders(config: &Config, wanted: &Wanted, last: Orders) -> Orders {
     let default = || vec![lifecycle::default_agent(config.worker.as_ref(), &kinds::WORKERS)];
     Orders {
+        is_own_branch: wanted.into.is_none() && (last.is_own_branch || last.branch.is_empty()),
         branch: last.branch,
         places: wanted.places.or(Some(last.places).filter(|places| *places > 0)).unwrap_or(DEFAULT_PLACES),
         most_aside: config.max_agents.into(),
@@ -67,7 +68,9 @@ pub fn open(wanted: &Wanted, items: &[Item]) -> Result<(Team, Plan)> {
     let _lock = Home::lock_all()?;
     let is_its =
         |home: &Home| home.info.errand.as_ref() == Some(&errand) && folders::is_same(&home.info.checkout, &here.top);
-    let existing = Home::of_repository(&here.root).into_iter().find(is_its).map(Team::open).transpose()?;
+    let teams =
+        Home::of_repository(&here.root).into_iter().filter(is_its).map(Team::open).collect::<Result<Vec<_>>>()?;
+    let existing = teams.into_iter().rev().find(|team| wanted.file.is_some() || is_same_list(team, items));
     let last = existing.as_ref().map(|team| team.store.backlog()).transpose()?.flatten();
     let orders = orders(&config, wanted, last.clone().unwrap_or_default().orders);
     let mut team = existing.map_or_else(|| leadless::create(&config, errand.clone(), &orders.agents[0], true), Ok)?;
@@ -76,6 +79,16 @@ pub fn open(wanted: &Wanted, items: &[Item]) -> Result<(Team, Plan)> {
         Err(error) if last.is_none() => std::fs::remove_dir_all(&team.home.dir).map_err(Into::into).and(Err(error)),
         Err(error) => Err(error),
     }
+}
+
+/// A list on stdin has no name, so it is known by having most of the items that are still to do, or with none, any.
+fn is_same_list(team: &Team, items: &[Item]) -> bool {
+    let (names, known): (BTreeSet<&String>, _) =
+        (items.iter().map(|item| &item.name).collect(), team.store.items().unwrap_or_default());
+    let waiting: Vec<&Known> =
+        known.iter().filter(|known| team.store.is_in_backlog(known.task).unwrap_or(true)).collect();
+    let kept = waiting.iter().filter(|known| names.contains(&known.name)).count();
+    kept * 2 >= waiting.len() && known.iter().any(|known| names.contains(&known.name))
 }
 
 fn take_list(
@@ -93,7 +106,7 @@ fn take_list(
         .chain(&orders.review)
         .try_for_each(|program| spawn::check_agent(&view, config, &Actor::Person, program))?;
     let is_idle = view.db.live_tasks()?.is_empty();
-    let branch = choose_branch(repo, wanted, &orders.branch, is_idle)?;
+    let branch = choose_branch(repo, wanted, &orders, is_idle)?;
     // A courier with nothing to do may be about to end.
     if is_idle {
         keeper::stop(&team.home)?;
@@ -108,7 +121,8 @@ fn take_list(
 }
 
 /// Gives the branch as a full ref, and makes it if it is new or has been deleted.
-fn choose_branch(repo: &Repo, wanted: &Wanted, last: &str, is_idle: bool) -> Result<String> {
+fn choose_branch(repo: &Repo, wanted: &Wanted, orders: &Orders, is_idle: bool) -> Result<String> {
+    let last = orders.branch.as_str();
     let name = match (&wanted.into, last) {
         (Some(name), _) => name.clone(),
         (None, "") => repo.free_branch(&stem_of(wanted.file.as_deref()))?,
@@ -122,7 +136,7 @@ fn choose_branch(repo: &Repo, wanted: &Wanted, last: &str, is_idle: bool) -> Res
             "leave out --into, or let them end first"
         )
     );
-    repo.provide_branch(&branch, is_idle && wanted.into.is_none())?;
+    repo.provide_branch(&branch, is_idle && orders.is_own_branch)?;
     Ok(branch)
 }
 
@@ -139,12 +153,15 @@ fn stem_of(file: Option<&Path>) -> String {
 /// Running it again is the person's answer to a halt.
 fn begin_run(cx: &Change, orders: Orders, was_running: bool) -> Result<()> {
     let last = cx.db.backlog()?.unwrap_or_default();
+    let had_finished = last.halt.is_none() && cx.db.live_tasks()?.is_empty() && cx.db.ready_in_backlog(1)?.is_empty();
+    let has_new_budget = had_finished || last.halt == Some(Halt::Budget) || orders.budget != last.orders.budget;
+    let spent_before = if has_new_budget { cx.db.spent()?.tokens.total() } else { last.spent_before };
     for task in cx.db.live_tasks()? {
         // What is held is tried again at once, and the time in which nothing ran does not count.
         cx.tx.update_task(&Task { hold: None, timed_from: task.timed_from.filter(|_| was_running), ..task })?;
     }
     if was_running && last.halt.is_none() {
-        return cx.tx.put_backlog(&Backlog { orders, ..last });
+        return cx.tx.put_backlog(&Backlog { orders, spent_before, ..last });
     }
     if let Some(Halt::Failures { tasks, .. }) = &last.halt {
         let failed =
@@ -153,18 +170,22 @@ fn begin_run(cx: &Change, orders: Orders, was_running: bool) -> Result<()> {
             put_back(cx, Task { tending: Some(Tending::default()), ..task }, "the run was halted")
         })?;
     }
-    cx.tx.put_backlog(&Backlog { orders, spent_before: cx.db.spent()?.tokens.total(), ..Backlog::default() })
+    cx.tx.put_backlog(&Backlog { orders, spent_before, ..Backlog::default() })
 }
 
-/// Adds a task for each new item, and calls off those that wait and are no longer open in the list.
+/// Adds a task for each new item, and calls off those that wait and are no longer open in the list. Gives all of these.
 fn match_tasks(cx: &Change, items: &[Item]) -> Result<Vec<TaskId>> {
-    let mut known: HashMap<String, Known> =
-        cx.db.items()?.into_iter().map(|known| (known.key.clone(), known)).collect();
-    let mut ids: Vec<TaskId> = Vec::new();
-    for item in items {
-        let after = Vec::from_iter(item.parent.map(|parent| ids[parent]));
-        let task = match known.remove(&item.key) {
-            Some(known) => revise(cx, &known, item, after).map(|()| known.task)?,
+    let known = cx.db.items()?;
+    let earlier = |known: &Known| {
+        let is_done = cx.db.task(known.task)?.progress() == Progress::Done;
+        Ok(Earlier { name: known.name.clone(), text: cx.db.task_texts(known.task)?.0, is_done })
+    };
+    let found = checklist::recognise(items, &known.iter().map(earlier).collect::<Result<Vec<_>>>()?);
+    let mut ids: BTreeMap<usize, TaskId> = BTreeMap::new();
+    for (at, item) in items.iter().enumerate().filter(|(_, item)| !item.is_ticked) {
+        let after = Vec::from_iter(item.parent.map(|parent| ids[&parent]));
+        let task = match found[at].map(|found| &known[found]) {
+            Some(known) => revise(cx, known, item, after).map(|()| known.task)?,
             None => {
                 let (state, tending) = (TaskState::Waiting(Blocker::InBacklog), Some(Tending::default()));
                 tasks::insert(
@@ -174,12 +195,15 @@ fn match_tasks(cx: &Change, items: &[Item]) -> Result<Vec<TaskId>> {
                 )?
             }
         };
-        cx.tx.put_item(&Known { key: item.key.clone(), task, is_listed: true })?;
-        ids.push(task);
+        cx.tx.put_item(&Known { name: item.name.clone(), task, is_listed: true })?;
+        ids.insert(at, task);
     }
-    for gone in known.into_values().filter(|known| known.is_listed) {
+    let (listed, mut ids): (BTreeSet<TaskId>, Vec<TaskId>) =
+        (ids.values().copied().collect(), ids.into_values().collect());
+    for gone in known.into_iter().filter(|known| known.is_listed && !listed.contains(&known.task)) {
         if cx.db.is_in_backlog(gone.task)? {
             cx.tx.update_task(&cx.db.task(gone.task)?.ended(Outcome::Cancelled, cx.now))?;
+            ids.push(gone.task);
         }
         cx.tx.put_item(&Known { is_listed: false, ..gone })?;
     }

@@ -85,9 +85,10 @@ fn plan(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker) -> Resu
         existing.iter().try_for_each(|tree| worktrees::admit_worker(view, actor, tree))?;
     }
 
-    let number = next_number(view)?;
+    // A backlog names its own workers after their tasks.
+    let (number, stem) = (next_number(view)?, if info.has_backlog() { "helper" } else { "worker" });
     let unused =
-        || (number..).map(|n| format!("worker-{n}")).find(|name| agents.iter().all(|agent| *agent.name != **name));
+        || (number..).map(|n| format!("{stem}-{n}")).find(|name| agents.iter().all(|agent| *agent.name != **name));
     let name = free_name(view, &wanted.name.clone().or_else(unused).unwrap_or_default())?;
     let parent = agents.iter().find(|agent| actor.agent() == Some(&agent.name));
     let lead = parent.or(agents.iter().find(|agent| agent.role == Role::Lead)).map(|lead| lead.name.clone());

@@ -16,7 +16,7 @@ pub fn of(view: &View, id: TaskId) -> Result<String> {
         None => Error::refused(format!("task {id} has no result"), "run `orca task list`"),
     };
     let (work, repo) = (task.work.as_ref().ok_or_else(no_work)?, trees::repo(view.home)?);
-    let saved = || work.frozen.clone().map(|end| Patch { start: work.start.clone(), end });
+    let saved = || work.saved().or(work.frozen.clone().map(|end| Patch { start: work.start.clone(), end }));
     let patch = match task.progress() {
         _ if task.is_running() => None,
         Progress::Done => work.landed.clone().filter(|landed| !landed.is_empty()).or(work.result()),

@@ -32,7 +32,9 @@ pub fn own_tree_of(view: &View, agent: &Agent) -> Result<Option<String>> {
 /// Where it is not known that there is no check, `may_have_check` leaves that to the job.
 pub fn go_on(cx: &Change, task: Task, passed: Option<Stage>, may_have_check: bool) -> Result<Task> {
     let worker = task.worker().context("it has no worker")?.clone();
-    let mut task = Task { hold: None, setback: None, timed_from: task.timed_from.or(Some(cx.now)), ..task };
+    // In a backlog, a long queue or a reviewer's wait must not fail work that is finished.
+    let timed_from = task.timed_from.or(Some(cx.now)).filter(|_| !task.is_tended());
+    let mut task = Task { hold: None, setback: None, timed_from, ..task };
     let Some(mut stage) = results::next_stage(&task, passed, may_have_check) else {
         let report = cx.db.task_texts(task.id)?.1.unwrap_or_default();
         return ending::settle(cx, task, (&worker).into(), &report, false);

@@ -107,7 +107,10 @@ fn begin(view: &View, repo: &Repo, tree: &Tree, task: &Task) -> Result<Readied> 
         None => start_of(view, repo, tree, task)?,
     };
     let cleared = repo.begin_task(&tree.slug, &start)?;
-    Ok(Readied { work: new_work(tree, &start, needs), cleared })
+    Ok(Readied {
+        work: Work { left_before: task.work.as_ref().and_then(Work::saved), ..new_work(tree, &start, needs) },
+        cleared,
+    })
 }
 
 /// The base, the results of the tasks that it comes after, and for a task that was given to this worker, those
@@ -186,10 +189,9 @@ fn note_cleared(cx: &Change, task: &Task, worker: &AgentName, readied: &Readied)
         }
     }
     let earlier = task.work.as_ref().filter(|_| task.setback.is_none() && task.reviews.is_none());
-    let saved = earlier.and_then(|work| {
-        Some((&work.start, readied.cleared.as_ref().filter(|_| work.slug == *slug).or(work.frozen.as_ref())?))
-    });
-    let Some((start, saved)) = saved.filter(|(start, saved)| start != saved) else { return Ok(()) };
+    let cleared = |work: &Work| readied.cleared.clone().filter(|_| work.slug == *slug);
+    let saved = earlier.and_then(|work| Work { frozen: cleared(work).or(work.frozen.clone()), ..work.clone() }.saved());
+    let Some(Patch { start, end: saved }) = saved else { return Ok(()) };
     let body = format!(
         "Task {} starts again in a clean worktree. To take up the earlier attempt's work, run: git diff --binary {} {} | git apply",
         task.id,

@@ -75,9 +75,7 @@ pub fn row(view: &View, task: Task) -> Result<TaskRow> {
     let (evidence, seconds) = (results::evidence(&task), task.started_at.map(|start| (end - start).as_seconds()));
     let Task { id, giver: from, after, handoff, check, returns, reviews, work, terms, .. } = task;
     let has_changes = work.as_ref().and_then(|work| work.result()).is_some_and(|result| !result.is_empty());
-    let saved = work
-        .as_ref()
-        .and_then(|work| work.frozen.clone().filter(|frozen| *frozen != work.start && state != Progress::Done));
+    let saved = work.as_ref().and_then(|work| work.saved()).filter(|_| state != Progress::Done).map(|saved| saved.end);
     let (commit, landed) = work.map(|work| (work.commit, work.landed.map(|landed| landed.end))).unwrap_or_default();
     Ok(TaskRow {
         id,

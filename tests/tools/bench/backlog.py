@@ -6,11 +6,17 @@ from pathlib import Path
 
 from rig.world import World
 
+# Items take turns at these, so that the project is no larger after a long list than after a short one.
+FILES = 50
+
 
 def night(w: World, items: int, work: str, check: str) -> tuple[float, float]:
     """Its time in ms, and the most memory in kB that the courier and the command had between them."""
     w.git("config", "orca.check", check)
-    w.write("TODO.md", "".join(f"- [ ] Item {n} <<{work}; touch item-{n}; orca done x>>\n" for n in range(items)))
+    w.write(
+        "TODO.md",
+        "".join(f"- [ ] Item {n} <<{work}; echo {n} > item-{n % FILES}; orca done x>>\n" for n in range(items)),
+    )
     began, peaks = time.perf_counter(), {"courier": 0, "backlog": 0}
     running = w.background("sh", "-c", f"exec orca backlog TODO.md --agent claude -n 4 > {w.logs}/said 2>&1")
     pids = {"backlog": running.pid}
@@ -22,7 +28,8 @@ def night(w: World, items: int, work: str, check: str) -> tuple[float, float]:
         time.sleep(0.05)
     taken = (time.perf_counter() - began) * 1000
     assert running.returncode == 0, (w.logs / "said").read_text()[-3000:]
-    assert len(w.git("ls-tree", "--name-only", "backlog-todo").split()) == items + 1
+    assert len(w.git("ls-tree", "--name-only", "backlog-todo").split()) == min(items, FILES) + 1
+    assert int(w.git("rev-list", "--count", "main..backlog-todo")) == items
     return taken, sum(peaks.values())
 
 
