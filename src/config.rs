@@ -3,7 +3,7 @@
 use crate::kinds::rules::Rules;
 use crate::kinds::{self, Kind};
 use crate::ssh::Host;
-use crate::sys::files;
+use crate::sys::{self, files};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -74,6 +74,7 @@ pub struct Program {
     pub profile: Profile,
 }
 
+const SHARED_SKILLS: &str = ".agents/skills";
 const MAX_INSTRUCTIONS: usize = 4000;
 
 pub fn path() -> PathBuf {
@@ -82,6 +83,7 @@ pub fn path() -> PathBuf {
 
 impl Config {
     pub fn load() -> Result<Self> {
+        kinds::catalog::check()?;
         Self::read(&path()).map(|(config, _)| config)
     }
 
@@ -95,22 +97,19 @@ impl Config {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let at = |offset: usize, problem: &str| {
-            let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
-            anyhow!("line {line}: {problem}; correct it and run the command again")
-        };
-        let config: Self =
-            toml::from_str(text).map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
+        let config: Self = toml::from_str(text).map_err(|error| sys::text::toml_mistake(text, &error))?;
         match config.mistake() {
-            Some((name, problem)) => Err(at(name.span().start, &format!("`{name}` {problem}"))),
+            Some((name, problem)) => {
+                Err(sys::text::mistake_at(text, name.span().start, &format!("`{name}` {problem}")))
+            }
             None => Ok(config),
         }
     }
 
     fn mistake(&self) -> Option<(&Spanned<String>, String)> {
         let unknown = |kind: &str| {
-            let known = kinds::LEADS.map(|kind| kind.name).join(", ");
-            kinds::named(kind).is_none().then(|| format!("names an unknown kind, {kind}; the kinds are {known}"))
+            let known = || kinds::all().iter().map(|kind| &*kind.name).collect::<Vec<_>>().join(", ");
+            kinds::named(kind).is_none().then(|| format!("names an unknown kind, {kind}; the kinds are {}", known()))
         };
         let profile = |name: &str, profile: &Profile| match &profile.kind {
             _ if profile.instructions.len() > MAX_INSTRUCTIONS => {
@@ -139,7 +138,7 @@ impl Config {
         let declared = kinds::named(profile.kind.as_deref().unwrap_or(agent));
         if profile.command.is_empty() {
             profile.command = match declared {
-                Some(kind) => vec![kind.name.into()],
+                Some(kind) => vec![kind.name.clone()],
                 None => shlex::split(agent).filter(|words| !words.is_empty()).with_context(|| {
                     format!("`{agent}` is not a kind, a profile or a whole command line; run `orca agents`")
                 })?,
@@ -149,14 +148,13 @@ impl Config {
         Ok(Program { kind: declared.or_else(|| kinds::of_command(&profile.command)), profile })
     }
 
-    pub fn kind_rules(&self, kind: &Kind) -> Rules {
-        let built_in = toml::from_str(kind.rules).expect("built-in rules are tested");
-        self.screens.get(kind.name).cloned().unwrap_or_default().over(built_in)
+    pub fn kind_rules(&self, kind: &Kind) -> Option<Rules> {
+        [self.screens.get(&*kind.name).cloned(), kind.rules()].into_iter().flatten().reduce(|own, base| own.over(base))
     }
 
     /// `None` for a program that orca can only watch for stillness.
     pub fn rules(&self, program: &Program) -> Option<Rules> {
-        let of_kind = program.kind.map(|kind| self.kind_rules(kind));
+        let of_kind = program.kind.and_then(|kind| self.kind_rules(kind));
         match &program.profile.screen {
             Some(own) => Some(own.over(of_kind.unwrap_or_default())),
             None => of_kind,
@@ -182,13 +180,13 @@ impl Program {
     /// The executable, which a relative command names from `folder`.
     pub fn executable(&self, folder: &Path) -> Result<PathBuf> {
         let name = &self.profile.command[0];
-        if name == kinds::DEMO.name {
+        if name == kinds::DEMO {
             return crate::sys::process::orca();
         }
         let path = kinds::var(&self.profile.env, "PATH");
         which::which_in(name, path, folder).map_err(|_| match self.kind {
-            Some(kind) if kind.name == name => {
-                anyhow!("{name} is not installed; run `npm install -g {}`", kind.package)
+            Some(kind) if kind.name == *name && !kind.install.is_empty() => {
+                anyhow!("{name} is not installed; run `{}`", kind.install)
             }
             _ => anyhow!("{name} is not a kind, a profile or a program on PATH; run `orca agents`"),
         })
@@ -197,13 +195,14 @@ impl Program {
     /// Fails unless it is installed with every skill that it needs.
     pub fn check(&self, checkout: &Path) -> Result<()> {
         self.executable(checkout)?;
-        let dirs = self.kind.map_or(&[".agents/skills"][..], |kind| kind.skill_dirs);
         for skill in &self.profile.skills {
-            let has = |base: &Path| dirs.iter().any(|dir| base.join(dir).join(skill).join("SKILL.md").is_file());
+            let own = self.kind.map(|kind| kind.skill_folders(&self.profile.env)).filter(|folders| !folders.is_empty());
+            let folders = own.unwrap_or_else(|| vec![files::home().join(SHARED_SKILLS), SHARED_SKILLS.into()]);
+            let file = |folder: &PathBuf| checkout.join(folder).join(skill).join("SKILL.md");
             ensure!(
-                has(checkout) || has(&files::home()),
-                "the profile needs the skill {skill}; put it in ~/{}/{skill}/SKILL.md",
-                dirs[0]
+                folders.iter().any(|folder| file(folder).is_file()),
+                "the profile needs the skill {skill}; put it in {}",
+                file(&folders[0]).display()
             );
         }
         Ok(())
@@ -236,13 +235,13 @@ mod tests {
             Config::parse("\u{feff}worker = 'fast'\r\n\r\n[profiles.fast]\r\nkind = 'codex'\r\nargs = ['-x']\r\n")
                 .unwrap();
         let program = config.program("fast").unwrap();
-        assert_eq!((program.kind.unwrap().name, program.profile.args), ("codex", vec!["-x".to_owned()]));
+        assert_eq!((&*program.kind.unwrap().name, program.profile.args), ("codex", vec!["-x".to_owned()]));
     }
 
     #[test]
     fn a_command_line_keeps_its_kind() {
         let program = Config::default().program("/opt/bin/claude --effort 'very high'").unwrap();
-        assert_eq!(program.kind.unwrap().name, "claude");
+        assert_eq!(&*program.kind.unwrap().name, "claude");
         assert_eq!(program.profile.args, ["--effort", "very high"]);
     }
 }

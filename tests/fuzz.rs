@@ -55,9 +55,9 @@ fn mutate(rng: &mut Rng, sample: &str) -> String {
 
 #[test]
 fn screens() {
-    for kind in kinds::LEADS {
+    for kind in kinds::all() {
         let (rules, folder) = (
-            Config::default().kind_rules(kind),
+            Config::default().kind_rules(kind).unwrap(),
             format!("{}/tests/fixtures/screens/{}", env!("CARGO_MANIFEST_DIR"), kind.name),
         );
         let mut paths: Vec<_> =
@@ -87,7 +87,9 @@ fn payloads_configs_and_texts() {
     let config = "lead = 'a'\n[profiles.a]\ncommand = ['x y']\nscreen.input.prompt = '^> '\n[hosts.b]\nroot = '/'\n";
     for seed in 0..rounds() {
         let mut rng = Rng::with_seed(seed);
-        if let Ok(Some(event)) = Event::parse(kinds::LEADS[0], mutate(&mut rng, payload).as_bytes()) {
+        if let Ok(Some(event)) =
+            Event::parse(kinds::named("claude").unwrap(), None, mutate(&mut rng, payload).as_bytes())
+        {
             assert!(event.edits().len() <= 302 && !event.runs_on("subagent"), "seed {seed}");
         }
         match Config::parse(&mutate(&mut rng, config)) {

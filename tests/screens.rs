@@ -27,9 +27,9 @@ const MEANINGS: &[(&[&str], State, &str, Option<Ending>)] = &[
 fn every_captured_screen_reads_as_its_name_says() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/screens");
     let mut wrong = Vec::new();
-    for kind in kinds::LEADS {
-        let rules = Config::default().kind_rules(kind);
-        let files = std::fs::read_dir(Path::new(folder).join(kind.name)).unwrap().map(|entry| entry.unwrap().path());
+    for kind in kinds::all() {
+        let rules = Config::default().kind_rules(kind).unwrap();
+        let files = std::fs::read_dir(Path::new(folder).join(&kind.name)).unwrap().map(|entry| entry.unwrap().path());
         let captures: Vec<_> =
             files.filter(|path| path.extension().is_some_and(|extension| extension == "ansi")).collect();
         assert!(!captures.is_empty(), "{}", kind.name);
@@ -44,7 +44,7 @@ fn every_captured_screen_reads_as_its_name_says() {
                 Input::Text { .. } => "draft",
             };
             // OpenCode's plugin reports its errors, so its rules do not look for them.
-            let ending = ending.filter(|&ending| (kind.name, ending) != ("opencode", Ending::Error));
+            let ending = ending.filter(|&ending| (&*kind.name, ending) != ("opencode", Ending::Error));
             if reading.state != state
                 || ![found, "any"].contains(&input)
                 || ending.is_some() && reading.ending != ending

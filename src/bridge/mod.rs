@@ -235,7 +235,7 @@ impl Bridge<'_> {
                 "{} is at a shell prompt, which would run the message; for a command use `tmux-bridge type`",
                 self.target
             ),
-            Foreground::Agent(kind) => Ok(Recipient { rules: Some(Config::load()?.kind_rules(kind)), unread: None }),
+            Foreground::Agent(kind) => Ok(Recipient { rules: Config::load()?.kind_rules(kind), unread: None }),
             Foreground::Job => Ok(Recipient { rules: None, unread: Unread::of(self.tmux, &self.pane)? }),
             Foreground::Other => Ok(Recipient::default()),
         }
@@ -278,7 +278,7 @@ pub fn glance(pane: &Pane, rules: &mut Option<Rules>) -> Result<Glance> {
         _ if pane.dead => Some(State::Exited),
         Foreground::Agent(kind) => {
             if rules.is_none() {
-                *rules = Some(Config::load()?.kind_rules(kind));
+                *rules = Config::load()?.kind_rules(kind);
             }
             rules.as_ref().map(|rules| rules.read(&pane.screen).state)
         }

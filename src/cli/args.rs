@@ -300,7 +300,11 @@ pub enum Command {
     /// Write the man pages into a folder
     Man { folder: PathBuf },
     /// Run by an agent's hooks, with the payload on stdin
-    Hook { kind: String },
+    Hook {
+        kind: String,
+        /// For a kind whose payloads do not name it
+        event: Option<String>,
+    },
     #[command(flatten)]
     Internal(Internal),
 }

@@ -45,9 +45,9 @@ pub fn run() -> Result<()> {
     output::say(format!(
         "\n$ cat TODO.md\n{}\n$ orca backlog TODO.md --agent {}",
         std::fs::read_to_string(folder.join("TODO.md"))?,
-        DEMO.name
+        DEMO
     ))?;
-    let status = command(orca.as_ref(), &["backlog", "TODO.md", "--agent", DEMO.name, "--timeout", "2m"]).status()?;
+    let status = command(orca.as_ref(), &["backlog", "TODO.md", "--agent", DEMO, "--timeout", "2m"]).status()?;
     if !status.success() {
         process::run(&mut command(orca.as_ref(), &["stop", "--yes"]), b"", Duration::from_secs(60))?;
     }

@@ -33,6 +33,43 @@ impl Report {
         }
     }
 
+    fn agent(&mut self, config: &Config, agent: &installed::Installed) -> Result<()> {
+        let (name, version) = (&agent.name, agent.version.as_deref().unwrap_or("installed"));
+        let program = config.program(name)?;
+        let (own_env, kind) = (&program.profile.env, program.kind);
+        if let Some(problem) = &agent.problem {
+            self.add(if kinds::named(name).is_some() { "note" } else { "problem" }, name, problem);
+            return Ok(());
+        }
+        let can_get_hooks = !agent.hooks && kind.is_some_and(|kind| !kind.installs(own_env).is_empty());
+        match agent.tested.filter(|tested| *tested != version) {
+            _ if can_get_hooks => self.add(
+                "note",
+                name,
+                format!("{version}, without hooks, so its mail is typed; run `orca skills install`"),
+            ),
+            Some(tested) => {
+                let age = if text::numbers(version) > text::numbers(tested) { ", a newer release" } else { "" };
+                self.add(
+                    "note",
+                    name,
+                    format!("{version}{age}; tested with {tested}. If mail waits, run `orca explain NAME`"),
+                )
+            }
+            None => self.add("ok", name, version),
+        }
+        kind.iter()
+            .flat_map(|kind| kind.restrictions(own_env))
+            .for_each(|found| self.add("note", &format!("{name} settings"), found));
+        if let Some(when) = kind.and_then(|kind| kind.asks(own_env, &program.profile.args)) {
+            let confined = confine::check(name, &program, &crate::git::Checkout::here()?.top);
+            let remedy = confined
+                .map_or_else(|error| format!("{error:#}"), |()| "with --unattended it is confined instead".into());
+            self.add("note", &format!("{name} alone"), format!("stops to ask {when}; {remedy}"));
+        }
+        Ok(())
+    }
+
     pub fn print(&self, json: bool) -> Result<()> {
         output::list(json, &self.0, ["STATE", "CHECK", "DETAIL"], |found| {
             [found.state.into(), found.subject.clone(), found.detail.clone()]
@@ -86,30 +123,7 @@ pub fn run(json: bool) -> Result<()> {
         report.add("problem", "agents", "none is installed; any one of those below is enough");
     }
     for agent in &agents {
-        let (name, version) = (&agent.name, agent.version.as_deref().unwrap_or("installed"));
-        match (&agent.problem, agent.tested) {
-            (Some(problem), _) if kinds::named(name).is_some() => report.add("note", name, problem),
-            (Some(problem), _) => report.add("problem", name, problem),
-            (None, Some(_)) if !agent.hooks => report.add(
-                "note",
-                name,
-                format!("{version}, without hooks, so its mail is typed; run `orca skills install`"),
-            ),
-            (None, Some(tested)) if tested != version => report.add(
-                "note",
-                name,
-                format!("{version}; tested with {tested}. If mail waits, run `orca explain NAME`"),
-            ),
-            (None, _) => report.add("ok", name, version),
-        }
-        let program = config.program(name)?;
-        let asks = program.kind.and_then(|kind| (kind.confinement.asks)(&program.profile.env, &program.profile.args));
-        if let Some(when) = asks.filter(|_| agent.problem.is_none()) {
-            let confined = confine::check(name, &program, &crate::git::Checkout::here()?.top);
-            let remedy = confined
-                .map_or_else(|error| format!("{error:#}"), |()| "with --unattended it is confined instead".into());
-            report.add("note", &format!("{name} alone"), format!("stops to ask {when}; {remedy}"));
-        }
+        report.agent(&config, agent)?;
     }
     for name in config.host_names() {
         report.check(&format!("host {name}"), remote::check(&config, name));

@@ -1,54 +1,76 @@
 //! `orca hook KIND`. It always exits 0: an agent takes other codes as an order to block or to retry.
 
 use super::{caller, output};
-use crate::kinds;
-use crate::kinds::hook::{Event, Moment};
-use crate::kinds::unattended::Ruling;
+use crate::kinds::hook::{Event, Moment, Verdict};
+use crate::kinds::{self, Kind};
 use crate::service::crew::{confine, keeper};
 use crate::service::delivery::hooks;
 use crate::service::home::Home;
 use crate::service::{Team, unprompted};
+use crate::sys;
 use anyhow::Result;
 use std::io::{Read, Write};
 
-pub fn run(kind: &str) -> Result<()> {
+pub fn run(kind: &str, event: Option<&str>) -> Result<()> {
     std::panic::set_hook(Box::new(|_| std::process::exit(0)));
-    if let Err(error) = serve(kind) {
+    if let Err(error) = read(kind, event) {
         writeln!(std::io::stderr(), "orca hook: {error:#}").ok();
     }
     Ok(())
 }
 
-fn serve(kind: &str) -> Result<()> {
+fn read(kind: &str, event: Option<&str>) -> Result<()> {
     let mut payload = Vec::new();
     std::io::stdin().read_to_end(&mut payload)?;
     // Hooks that are installed for all sessions also run in those that are in no team.
-    let Some(((team, name), kind)) = caller::launched().zip(kinds::named(kind).filter(|kind| !kind.is_nested())) else {
-        return Ok(());
+    let Some((team, name)) = caller::launched() else { return Ok(()) };
+    let Some(kind) = kinds::named(kind).filter(|kind| !kind.is_nested()) else { return Ok(()) };
+    let Some(event) = Event::parse(kind, event, &payload)? else { return Ok(()) };
+    let judged =
+        Home::named(&team).and_then(Team::open).and_then(|team| Ok((judge(&team, &name, kind, &event)?, team)));
+    match judged {
+        Ok((refusal @ Some(Verdict::Refuse(_)), _)) => output::write(event.answer(refusal.as_ref(), "", "").as_bytes()),
+        Ok((verdict, team)) => serve(&team, &name, kind, &event, verdict),
+        // A call that could not be judged must not run unconfined.
+        Err(error) if is_watched(&event) => {
+            output::write(event.answer(Some(&Verdict::Refuse(format!("{error:#}"))), "", "").as_bytes())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn is_watched(event: &Event) -> bool {
+    event.moment == Moment::BeforeTool && sys::env(confine::IS_UNATTENDED).is_some()
+}
+
+fn judge(team: &Team, name: &str, kind: &Kind, event: &Event) -> Result<Option<Verdict>> {
+    if is_watched(event) {
+        let agent = team.store.agent(name)?;
+        return kind.rule_on(event, &agent.checkout, &confine::fenced(&team.home, &agent)?);
+    }
+    let Some(line) = event.command().filter(|_| event.moment == Moment::BeforeTool && event.is_shell()) else {
+        return Ok(None);
     };
-    let Some(event) = Event::parse(kind, &payload)? else { return Ok(()) };
-    let team = Team::open(Home::named(&team)?)?;
-    let asks = kind.hook_allows && event.moment == Moment::BeforeTool && event.is_shell();
-    let decision = match event.command().filter(|_| asks) {
-        Some(line) if event.is_planning() && unprompted::starts_changes(line) => Some(false),
-        Some(line) => unprompted::is_chain(&team.view(), line).then_some(true),
-        None => None,
-    };
-    let is_watched = team.home.info.unattended && event.moment == Moment::BeforeTool;
-    let agent =
-        is_watched.then(|| team.store.agent(&name)).transpose()?.filter(|agent| confine::applies_to(&team.home, agent));
-    let instead = match agent.and_then(|agent| kind.confinement.rule_on(&event, &agent.checkout)) {
-        Some(Ruling::Refuse(why)) => return output::write(Event::block(&why).as_bytes()),
-        Some(Ruling::RunInstead(line)) => Some(line),
-        None => None,
-    };
-    hooks::serve(&team, &name.parse()?, kind, &event, |answer| match (&instead, decision, answer.context.as_str()) {
-        _ if answer.blocked => output::write(Event::block(&answer.shown).as_bytes()),
-        (Some(line), _, context) => output::write(event.rewrite(line, context).as_bytes()),
-        (None, Some(allow), context) => output::write(event.decide(allow, context).as_bytes()),
-        (None, None, "") => Ok(()),
-        (None, None, context) => output::write(event.answer(context, &answer.shown).as_bytes()),
-    })?;
+    let (allows, guards) = (event.hooks.allows_chains, event.hooks.guards_allow_rules && !event.never_asks());
+    let is_too_wide = guards && unprompted::does_more(line);
+    Ok(match is_too_wide || (allows || guards) && event.is_planning() && unprompted::starts_changes(line) {
+        true => Some(Verdict::Ask),
+        false if event.hooks.allows_commands => unprompted::is_allowed(&team.view(), line).then_some(Verdict::Allow),
+        false => (allows && unprompted::is_chain(&team.view(), line)).then_some(Verdict::Allow),
+    })
+}
+
+fn serve(team: &Team, name: &str, kind: &Kind, event: &Event, verdict: Option<Verdict>) -> Result<()> {
+    let mut has_answered = false;
+    let served = hooks::serve(team, &name.parse()?, kind, event, |answer| {
+        let refusal = answer.blocked.then(|| Verdict::Refuse(answer.shown.clone()));
+        has_answered = true;
+        output::write(event.answer(refusal.as_ref().or(verdict.as_ref()), &answer.context, &answer.shown).as_bytes())
+    });
+    if !has_answered {
+        output::write(event.answer(verdict.as_ref(), "", "").as_bytes())?;
+    }
+    served?;
     // Hooks run outside any sandbox and have the team's environment, so they can revive its courier.
     if matches!(event.moment, Moment::Stop | Moment::Failure | Moment::Interrupt)
         && !team.poke()

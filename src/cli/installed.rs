@@ -20,6 +20,8 @@ pub struct Installed {
     pub hooks: bool,
     mid_turn: bool,
     resume: bool,
+    tokens: bool,
+    unattended: bool,
     pub problem: Option<String>,
 }
 
@@ -27,7 +29,7 @@ pub fn survey(config: &Config) -> Result<Vec<Installed>> {
     let here = std::env::current_dir()?;
     let profiles =
         config.profiles.keys().map(|name| name.get_ref().as_str()).filter(|name| kinds::named(name).is_none());
-    let names: Vec<&str> = kinds::LEADS.iter().map(|kind| kind.name).chain(profiles).collect();
+    let names: Vec<&str> = kinds::all().into_iter().map(|kind| &*kind.name).chain(profiles).collect();
     let one = |name: &str| {
         let program = config.program(name)?;
         let (kind, executable) = (program.kind, program.executable(&here).ok());
@@ -35,25 +37,24 @@ pub fn survey(config: &Config) -> Result<Vec<Installed>> {
         let version = executable.as_ref().filter(|_| kind.is_some()).and_then(|path| {
             let output =
                 process::run(std::process::Command::new(path).arg("--version"), b"", Duration::from_secs(20)).ok()?;
-            String::from_utf8_lossy(&output.stdout)
-                .split_whitespace()
-                .find(|word| word.starts_with(|c: char| c.is_ascii_digit()))
-                .map(String::from)
+            let words = String::from_utf8_lossy(&output.stdout).into_owned();
+            let version = words.split_whitespace().find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+            version.map(|version| version.trim_end_matches('.').into())
         });
         let hooks = kind.is_some_and(|kind| kind.has_hooks(&program.profile.env));
-        let mid_turn =
-            hooks && kind.is_some_and(|kind| kind.events.iter().any(|(_, moment)| *moment == Moment::AfterTool));
+        let mid_turn = hooks && kind.is_some_and(|kind| kind.has_hook_at(Moment::AfterTool));
         let problem = program.check(&here).err().map(|error| error.to_string());
-        let (tested, kind) = (kind.map(|kind| kind.tested), kind.map(|kind| kind.name));
         Ok(Installed {
             name: name.into(),
-            kind,
+            kind: kind.map(|kind| &*kind.name),
             installed: executable.is_some(),
             version,
-            tested,
+            tested: kind.map(|kind| &*kind.tested).filter(|tested| !tested.is_empty()),
             hooks,
             mid_turn,
-            resume: kind.is_some(),
+            resume: kind.is_some_and(|kind| kind.resumes()),
+            tokens: kind.is_some_and(|kind| kind.counts_tokens()),
+            unattended: kind.is_none_or(|kind| kind.unattended.is_some()),
             problem,
         })
     };
@@ -64,7 +65,7 @@ pub fn list(json: bool) -> Result<()> {
     output::list(
         json,
         &survey(&Config::load()?)?,
-        ["NAME", "KIND", "INSTALLED", "VERSION", "TESTED", "HOOKS", "MID-TURN", "RESUME"],
+        ["NAME", "KIND", "INSTALLED", "VERSION", "TESTED", "HOOKS", "MID-TURN", "RESUME", "TOKENS", "UNATTENDED"],
         |row| {
             let (yes, text) = (
                 |flag| if flag { "yes" } else { "no" }.to_owned(),
@@ -79,6 +80,8 @@ pub fn list(json: bool) -> Result<()> {
                 yes(row.hooks),
                 yes(row.mid_turn),
                 yes(row.resume),
+                yes(row.tokens),
+                yes(row.unattended),
             ]
         },
     )

@@ -77,7 +77,7 @@ pub fn main() -> Result<()> {
         Command::Skills(command) => setup::skills(command),
         Command::Completions { shell } => setup::completions(shell),
         Command::Man { folder } => setup::man(&folder),
-        Command::Hook { kind } => hook::run(&kind),
+        Command::Hook { kind, event } => hook::run(&kind, event.as_deref()),
         Command::Internal(command) => internal(command),
     }
 }

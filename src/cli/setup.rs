@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+/// So many of the first kinds get the skills even if they are not installed.
+const ALWAYS_PROVIDED: usize = 2;
+
 /// What `skills install` has written, so that it can be undone exactly.
 #[derive(Default, Serialize, Deserialize)]
 struct Installed {
@@ -56,11 +59,13 @@ pub fn skills(command: SkillsCommand) -> Result<()> {
         return Ok(());
     }
 
-    let home = files::home();
-    let folders: BTreeSet<&str> = kinds::LEADS.iter().map(|kind| kind.skill_dirs[0]).collect();
-    let skills =
-        folders.iter().flat_map(|folder| SKILLS.map(|(_, path, text)| (home.join(folder).join(path), text.to_owned())));
-    let hooks = kinds::LEADS.iter().filter_map(|kind| kind.installs).flat_map(|files| files(&Default::default()));
+    let (own_env, all) = (kinds::Env::new(), kinds::all());
+    let wanted = all.iter().enumerate().filter(|(at, kind)| *at < ALWAYS_PROVIDED || which::which(&kind.name).is_ok());
+    let folders: BTreeSet<PathBuf> = wanted
+        .filter_map(|(_, kind)| kind.skill_folders(&own_env).into_iter().find(|folder| folder.is_absolute()))
+        .collect();
+    let skills = folders.iter().flat_map(|folder| SKILLS.map(|(_, path, text)| (folder.join(path), text.to_owned())));
+    let hooks = all.iter().flat_map(|kind| kind.installs(&own_env));
     for (path, content) in skills.chain(hooks).collect::<Vec<_>>() {
         if path.symlink_metadata().is_ok() && !installed.owns(&path) {
             output::say(format!("kept your own {}", path.display()))?;

@@ -51,7 +51,7 @@ struct Courier {
     team: Team,
     tmux: Tmux,
     config: Config,
-    /// When the config file had last been changed, as of reading it.
+    /// When the config or a manifest had last been changed, as of reading it.
     config_changed_at: Option<SystemTime>,
     watchers: BTreeMap<AgentName, Watcher>,
     display: display::Display,
@@ -102,7 +102,9 @@ pub fn run(home: Home) -> Result<()> {
 }
 
 fn config_changed_at() -> Option<SystemTime> {
-    crate::config::path().metadata().and_then(|meta| meta.modified()).ok()
+    let kinds = crate::kinds::catalog::folder();
+    let files = crate::sys::folders::children(&kinds).chain([crate::config::path(), kinds.clone()]);
+    files.filter_map(|file| file.metadata().and_then(|meta| meta.modified()).ok()).max()
 }
 
 impl Courier {
@@ -204,15 +206,34 @@ impl Courier {
                 None if panes.is_empty() && !is_host || self.team.home.info.has_backlog() => {
                     self.if_unchanged(member, |cx| supervise::ended(cx, name))?
                 }
-                pane => {
-                    let how =
-                        pane.map_or("was closed from outside orca".into(), |pane| panes::ending(&self.tmux, &pane.id));
-                    let words = pane.map(|pane| panes::last_words(&self.tmux, &pane.id)).unwrap_or_default();
-                    self.if_unchanged(member, |cx| supervise::died(cx, name, &how, &words))?;
+                None => {
+                    self.if_unchanged(member, |cx| supervise::died(cx, name, "was closed from outside orca", ""))?
                 }
+                Some(pane) => is_opening |= self.see_to_death(member, pane)?,
             }
         }
         Ok(is_host || self.team.home.info.is_leadless() || is_opening || !self.watchers.is_empty())
+    }
+
+    /// True if it has been started again, since it was only its old conversation that it could not open.
+    fn see_to_death(&self, member: &Member, pane: &TeamPane) -> Result<bool> {
+        let (name, status) = (&member.agent.name, panes::exit_status(&self.tmux, &pane.id));
+        let is_unchanged = || {
+            anyhow::Ok(
+                self.team.store.session(name)?.launched_at() == member.session.launched_at()
+                    && member.session.pane().is_some(),
+            )
+        };
+        if status.is_some_and(|status| status != 0)
+            && member.session.is_resuming()
+            && is_unchanged()?
+            && spawn::start_afresh(&self.team, name).inspect_err(log).is_ok()
+        {
+            return Ok(true);
+        }
+        let how = status.map_or("was killed".into(), |status| format!("exited with status {status}"));
+        let words = panes::last_words(&self.tmux, &pane.id);
+        self.if_unchanged(member, |cx| supervise::died(cx, name, &how, &words)).map(|()| false)
     }
 
     fn watch(&mut self, Member { agent, session }: &Member, pane: &TeamPane) {

@@ -2,6 +2,7 @@
 
 use crate::config::Config;
 use crate::core::session::{Act, Holds, Input, Look, Pace, Planned, Session};
+use crate::kinds::hook::Moment;
 use crate::kinds::reset::reset_time;
 use crate::kinds::rules::{self, Reading, Rules};
 use crate::kinds::screen::{Screen, squash};
@@ -36,6 +37,7 @@ pub struct Watcher {
     pub due: Option<Instant>,
     folder: Folder,
     rules: Option<Rules>,
+    hooks_tell_endings: bool,
     is_joined: bool,
     /// It runs in a sandbox that release 0.1 set up, and can be started again in its conversation.
     is_outdated: bool,
@@ -72,6 +74,7 @@ impl Watcher {
             pid: pane.pid,
             due: Some(Instant::now()),
             rules: config.rules(&program),
+            hooks_tell_endings: program.kind.is_some_and(|kind| kind.has_hook_at(Moment::Interrupt)),
             is_joined: agent.joined.is_some(),
             is_outdated: folder.is_shared() && program.kind.is_some(),
             folder,
@@ -217,6 +220,7 @@ impl Watcher {
             changed,
             echoed,
             has_channel: false,
+            hooks_tell_endings: self.hooks_tell_endings,
             enter_delay,
         };
         self.last = Some((screen.clone(), reading));

@@ -78,7 +78,7 @@ impl Courier {
         let writers: Vec<Member> = members
             .iter()
             .filter(may_have_written)
-            .filter(|member| member.session.conversation().is_some())
+            .filter(|member| member.session.handed_at() > crate::model::Timestamp::NEVER)
             .cloned()
             .collect();
         if !writers.is_empty() {

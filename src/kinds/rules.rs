@@ -5,6 +5,9 @@ use crate::model::{Ending, State};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+/// Some programs put one where their cursor is.
+const ZERO_WIDTH_SPACE: char = '\u{200b}';
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 struct Pattern(Regex);
@@ -37,6 +40,12 @@ struct InputBox {
     status_rows: usize,
     /// A hint that an empty box shows, where it is not dim.
     hint: Option<Pattern>,
+    /// Whatever is coloured in the box is a hint, if the cursor is at its start.
+    #[serde(default)]
+    hint_is_coloured: bool,
+    /// With no `edge`: every row of the box starts with the prompt.
+    #[serde(default)]
+    repeats_prompt: bool,
     /// An empty box always shows a hint, so a blank one holds line breaks.
     #[serde(default)]
     never_blank: bool,
@@ -205,23 +214,31 @@ impl InputBox {
                 let top = rows[..cursor].iter().rposition(|row| edge.is_match(row))?;
                 (top + 1, cursor + rows[cursor..].iter().position(|row| edge.is_match(row))?)
             }
+            None if self.repeats_prompt => {
+                let count = rows.get(..=cursor)?.iter().rev().take_while(|row| prompt_of(row).is_some()).count();
+                (cursor - count.checked_sub(1)?, cursor + 1)
+            }
             None => (rows.get(..=cursor)?.iter().rposition(|row| prompt_of(row).is_some())?, cursor + 1),
         };
         let left = prompt_of(&rows[first])?;
         // The bottom edge shows how wide the box is, where a side bar shares its rows.
         let bottom = rows.get(end).filter(|_| self.edge.is_some()).map_or("", String::as_str);
         let rule = bottom.chars().skip(left).take_while(|c| !c.is_whitespace()).count();
-        let right = if rule > 10 { left + rule } else { screen.width.into() };
+        let right =
+            if rule > 10 { left + rule - usize::from(bottom.trim_end().ends_with('╯')) } else { screen.width.into() };
 
         let (mut text, mut solid, mut dim, mut cursor_at_end) = (String::new(), false, false, true);
         for (y, row) in rows.iter().enumerate().take(end.saturating_sub(self.status_rows)).skip(first) {
             let start = prompt_of(row).unwrap_or(0);
             for (x, cell) in (start..right).filter_map(|x| Some((x, cells.cell(y as u16, x as u16)?))) {
-                text.push_str(cell.contents());
-                if !cell.contents().trim().is_empty() {
+                let contents = cell.contents().trim_end_matches(ZERO_WIDTH_SPACE);
+                text.push_str(contents);
+                if !contents.trim().is_empty() {
                     let position = (y, x).cmp(&(cursor, screen.cursor_x.into()));
-                    dim |= cell.dim();
-                    solid |= !(cell.dim() || cell.inverse() && position.is_eq());
+                    let is_faint = cell.dim()
+                        || self.hint_is_coloured && (cell.fgcolor() != vt100::Color::Default || cell.underline());
+                    dim |= is_faint;
+                    solid |= !(is_faint || cell.inverse() && position.is_eq());
                     cursor_at_end &= position.is_lt();
                 }
             }

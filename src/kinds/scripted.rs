@@ -1,9 +1,5 @@
 //! The agent that `orca demo` runs: a fixed script behind a real input box, with real hooks and no model.
 
-use super::hook::Moment;
-use super::unattended::Confinement;
-use super::usage::Usage;
-use super::{Fate, Kind, Log, Plan};
 use crate::sys::{process, text};
 use anyhow::Result;
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
@@ -12,33 +8,6 @@ use serde_json::{Value, json};
 use std::io::Write;
 use std::process::Command;
 use std::time::Duration;
-
-pub static KIND: Kind = Kind {
-    name: "scripted",
-    package: "orca",
-    tested: env!("CARGO_PKG_VERSION"),
-    rules: include_str!("scripted.toml"),
-    marker: "ORCA_SCRIPTED",
-    session_vars: &[],
-    skill_dirs: &[".agents/skills"],
-    project_settings: &[],
-    events: &[("prompt", Moment::Prompt), ("stop", Moment::Stop)],
-    installs: None,
-    launch: |launch| {
-        Ok(Plan {
-            args: ["scripted", "--"].into_iter().chain(launch.prompt).map(String::from).collect(),
-            ..Plan::default()
-        })
-    },
-    resumes_anywhere: true,
-    hook_allows: false,
-    notices_at: Moment::BeforeTool,
-    forgot: None,
-    log: Log::None,
-    fate: |_, _| Fate::Lost,
-    usage: Usage::NONE,
-    confinement: Confinement::NOTHING_TO_CONFINE,
-};
 
 /// The repository that it works on. Its check runs every `test_*.sh`.
 pub const PROJECT: [(&str, &str); 3] = [
@@ -137,7 +106,7 @@ impl Agent {
     fn turn(&mut self, prompt: &str) -> Result<()> {
         let turn = text::token(8);
         let hook =
-            |name| orca(&["hook", KIND.name], &json!({"hook_event_name": name, "turn_id": turn, "prompt": prompt}));
+            |name| orca(&["hook", super::DEMO], &json!({"hook_event_name": name, "turn_id": turn, "prompt": prompt}));
         self.show(&format!("\n» {prompt}"))?;
         let answer: Value = serde_json::from_str(&hook("prompt")?).unwrap_or_default();
         let mail = answer["hookSpecificOutput"]["additionalContext"].as_str().unwrap_or_default();

@@ -81,11 +81,32 @@ fn ps(args: &[&str]) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// All that runs under the pane's process. An agent under a pty wrapper has a terminal of its own.
 fn from_ps(pane_pid: u32) -> Result<Commands> {
-    let terminal = ps(&["-o", "tty=", "-p", &pane_pid.to_string()])?;
-    let listing = ps(&["-ww", "-o", "stat=", "-o", "args=", "-t", terminal.trim()])?;
-    let rows = listing.lines().filter_map(|line| line.trim().split_once(' '));
-    Ok(rows.map(|(state, line)| (line.split_whitespace().map(String::from).collect(), state.contains('+'))).collect())
+    let listing = ps(&["-A", "-ww", "-o", "pid=", "-o", "ppid=", "-o", "stat=", "-o", "args="])?;
+    let rows: Vec<Vec<&str>> =
+        listing.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).filter(|row| row.len() > 3).collect();
+    let root = pane_pid.to_string();
+    let (mut pending, mut commands): (Vec<_>, _) = (rows.iter().filter(|row| row[0] == root).collect(), Vec::new());
+    while let Some(row) = pending.pop() {
+        pending.extend(rows.iter().filter(|child| child[1] == row[0] && child[0] != row[0]));
+        commands.push((rejoin_paths(&row[3..]), row[2].contains('+')));
+    }
+    Ok(commands)
+}
+
+/// `ps` does not show where an argument ends, so words that together name a file are taken for one.
+fn rejoin_paths(mut words: &[&str]) -> Vec<String> {
+    const MOST_WORDS: usize = 8;
+    let mut argv = Vec::new();
+    while let Some(first) = words.first() {
+        let is_file =
+            |count: &usize| first.starts_with('/') && std::path::Path::new(&words[..*count].join(" ")).is_file();
+        let (argument, rest) = words.split_at((1..=words.len().min(MOST_WORDS)).find(is_file).unwrap_or(1));
+        argv.push(argument.join(" "));
+        words = rest;
+    }
+    argv
 }
 
 /// Whether this process runs under `ancestor`.
@@ -108,6 +129,24 @@ mod tests {
         let is = |line: &str| is_interactive_shell(&shlex::split(line).unwrap());
         assert!(["-zsh", "/bin/bash --norc -i", "bash --rcfile x", "fish -l", "sh -s arg"].into_iter().all(is));
         assert!(!["bash ./my-agent", "sh -c 'agent; true'", "python3", "bashful"].into_iter().any(is));
+    }
+
+    #[test]
+    fn ps_finds_an_agent_in_a_path_with_a_space_under_a_wrapper() {
+        let dir = tempfile::Builder::new().prefix("my tools ").tempdir().unwrap();
+        let agent = dir.path().join("claude");
+        std::os::unix::fs::symlink(which::which("cat").unwrap(), &agent).unwrap();
+        let mut wrapper = Command::new("sh")
+            .args(["-c", "\"$0\"; true"])
+            .arg(&agent)
+            .stdin(std::process::Stdio::piped())
+            .spawn()
+            .unwrap();
+        let found = crate::sys::clock::poll(Duration::from_secs(10), || {
+            Ok(from_ps(wrapper.id())?.iter().find_map(|(argv, _)| kinds::of_command(argv)))
+        });
+        wrapper.wait().unwrap();
+        assert_eq!(found.unwrap().map(|kind| &*kind.name), Some("claude"));
     }
 
     #[test]

@@ -48,7 +48,7 @@ pub fn report(home: &Home, fault: Option<&Fault>) -> Result<()> {
 /// The person's config. If that has a mistake in it, the last one that had none, and the mistake.
 pub fn config(home: &Home) -> (Config, Option<Fault>) {
     let copy = home.dir.join(LAST_GOOD_CONFIG);
-    match Config::read(&config::path()) {
+    match crate::kinds::catalog::check().and_then(|()| Config::read(&config::path())) {
         Ok((config, text)) => {
             if std::fs::read_to_string(&copy).unwrap_or_default() != text {
                 files::write(&copy, text).ok();

@@ -7,8 +7,9 @@ use super::{Team, backlog, remote};
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::kinds;
-use crate::model::{Progress, TaskId};
+use crate::model::{Party, Progress, Status, TaskId};
 use crate::store::agents::Member;
+use crate::store::messages::Pick;
 use crate::sys::clock;
 use crate::tmux::Tmux;
 use anyhow::{Result, ensure};
@@ -44,7 +45,7 @@ pub fn wake(team: &mut Team) -> Result<()> {
 /// Starts a team for one task.
 pub fn for_one_task(request: &Spawn, unattended: bool) -> Result<(Team, TaskId)> {
     let (config, _lock) = (Config::load()?, Home::lock_all()?);
-    let default = || lifecycle::default_agent(config.worker.as_ref(), &kinds::WORKERS);
+    let default = || lifecycle::default_agent(config.worker.as_ref(), kinds::workers);
     let mut team =
         create(&config, Errand::OneTask, &request.worker.program.clone().unwrap_or_else(default), unattended)?;
     match spawn::order(&team, request).and_then(|id| wake(&mut team).map(|()| id)) {
@@ -67,11 +68,17 @@ pub fn end_one_task(team: &Team, is_interrupted: bool) -> Result<bool> {
     let has_work = |task: &crate::model::Task| {
         task.is_live() || task.unlanded().is_some() || task.work.is_some() && task.progress() == Progress::Failed
     };
-    let is_kept = team.store.all_tasks()?.iter().any(has_work) || team.store.has_waking(crate::model::Party::Person)?;
+    let is_kept = team.store.all_tasks()?.iter().any(has_work) || has_unread_mail(&team)?;
     if !is_kept {
         std::fs::remove_dir_all(&home.dir)?;
     }
     Ok(is_kept)
+}
+
+/// From a worker. What orca has to say about the task is out of date once that has ended.
+fn has_unread_mail(team: &Team) -> Result<bool> {
+    let unread = team.store.ids(Party::Person, Status::Queued, Pick::Newest(u32::MAX))?;
+    Ok(unread.into_iter().any(|id| team.store.message(id).is_ok_and(|mail| mail.from != Party::Orca)))
 }
 
 /// Whether there is nothing left for its courier to do. A command of the person's that gives it work starts another.

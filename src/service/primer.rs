@@ -4,7 +4,7 @@ use super::home::Info;
 use super::mail::frame::Frames;
 use super::mail::room;
 use super::{Change, tasks};
-use crate::kinds::CONTEXT_BUDGET;
+use crate::kinds;
 use crate::model::{Agent, Role};
 use crate::store::agents::Told;
 use crate::sys::text;
@@ -71,7 +71,7 @@ pub fn role(info: &Info, agent: &Agent) -> String {
 /// The role, the open task and the note: all that must outlive `/clear` and compaction.
 pub fn prime(cx: &Change, agent: &Agent) -> Result<String> {
     let role = role(&cx.home.info, agent);
-    let mut frames = Frames::within(CONTEXT_BUDGET.saturating_sub(role.len()));
+    let mut frames = Frames::within(kinds::context_budget(&agent.kind).saturating_sub(role.len()));
     if let Some(task) = tasks::in_hand(cx, &agent.name)? {
         let shown_as = tasks::shown_as(cx, &task);
         let heading = format!(

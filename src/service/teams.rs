@@ -79,11 +79,11 @@ fn fits(wanted: &Wanted, team: &Team) -> Result<bool> {
 
 fn roster(wanted: &Wanted, config: &Config) -> Roster {
     Roster {
-        lead: wanted.lead.clone().unwrap_or_else(|| lifecycle::default_agent(config.lead.as_ref(), &kinds::LEADS)),
+        lead: wanted.lead.clone().unwrap_or_else(|| lifecycle::default_agent(config.lead.as_ref(), kinds::all)),
         worker: wanted
             .worker
             .clone()
-            .unwrap_or_else(|| lifecycle::default_agent(config.worker.as_ref(), &kinds::WORKERS)),
+            .unwrap_or_else(|| lifecycle::default_agent(config.worker.as_ref(), kinds::workers)),
         workers: wanted.workers.unwrap_or(1),
         workflow: wanted.workflow.clone(),
         worktrees: wanted.worktrees,

@@ -36,6 +36,29 @@ pub fn starts_changes(line: &str) -> bool {
     })
 }
 
+/// Whether a shell line is one command that needs no prompt, with literal arguments, or a chain.
+pub fn is_allowed(view: &View, line: &str) -> bool {
+    is_one_of(&commands(view, false), line) || is_chain(view, line)
+}
+
+fn is_one_of(rules: &[String], line: &str) -> bool {
+    let fits = |rule: &String| {
+        line == rule.trim_end_matches(" *") || rule.strip_suffix('*').is_some_and(|start| line.starts_with(start))
+    };
+    let literal = || Regex::new(r#"\A(?:[[:alnum:] @%+=:,./_-]|'[^']*'|"[^"$`\\!]*")*\z"#).expect("it is tested");
+    rules.iter().any(fits) && literal().is_match(line)
+}
+
+/// Whether a line that has one of orca's commands may also run a command of its own inside that, or write a file.
+pub fn does_more(line: &str) -> bool {
+    let inert =
+        Regex::new(r#"'[^']*'|"[^"$`\\]*"|"\$ORCA_PEER"|2>&1(?:\s|$)|"(?<live>(?:[^"\\]|\\.)*)"|(?<escape>\\.)"#)
+            .expect("it is tested");
+    let is_ours = ["orca ", "orca-worktree ", "tmux-bridge "].iter().any(|command| line.contains(command));
+    let bare = inert.replace_all(line, " $live ").replace("$ORCA_PEER", "");
+    is_ours && bare.contains(['$', '`', '<', '>'])
+}
+
 /// Whether a shell line is nothing but bridge commands towards the team, with literal text. Claude
 /// Code asks about every line with a variable in it, whatever its allow rules say.
 pub fn is_chain(view: &View, line: &str) -> bool {
@@ -71,6 +94,33 @@ mod tests {
             "tmux-bridge read t-lead2",
         ] {
             assert!(!passes(line), "{line}");
+        }
+    }
+
+    #[test]
+    fn only_a_listed_command_with_literal_words_is_allowed() {
+        let rules = ["orca send *".to_owned(), "orca standing off".into()];
+        for line in ["orca send lead 'a; $(b) > c'", "orca send lead \"it's done\"", "orca standing off"] {
+            assert!(super::is_one_of(&rules, line) && !super::does_more(line), "{line}");
+        }
+        for line in [
+            "orca send a $(b)",
+            "orca send a b > c",
+            "orca send a \"it's `b`'\"",
+            "orca send a <(b)",
+            "orca send a \\'$(b)\\'",
+        ] {
+            assert!(!super::is_one_of(&rules, line) && super::does_more(line), "{line}");
+        }
+        for line in [
+            "orca send a; b",
+            "orca send a\nb",
+            "orca sender",
+            "orca standing off x",
+            "orca fenced f -- sh",
+            "orca send a & b",
+        ] {
+            assert!(!super::is_one_of(&rules, line), "{line}");
         }
     }
 }

@@ -36,7 +36,7 @@ fn read(kind: &Kind, file: &Path, mut offset: u64) -> Result<(Vec<Record>, u64)>
     reader.seek(SeekFrom::Start(offset))?;
     while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
         offset += line.len() as u64;
-        records.extend(kind.usage.record(&String::from_utf8_lossy(&line)));
+        records.extend(kind.record(&String::from_utf8_lossy(&line)));
         line.clear();
     }
     Ok((records, offset))
@@ -55,21 +55,23 @@ fn charge(cx: &Change, kind: &Kind, source: &Source, record: Record) -> Result<(
         }
     };
     let agent = Some(&source.agent).filter(|_| at >= source.since);
-    cx.tx.charge(Charge { request: &request, conversation, agent, kind: kind.name, at, spend })
+    cx.tx.charge(Charge { request: &request, conversation, agent, kind: &kind.name, at, spend })
 }
 
 /// Reads what is new in an agent's transcripts.
 pub fn collect(team: &Team, Member { agent, session }: &Member) -> Result<()> {
     let Some(kind) = kinds::named(&agent.kind).filter(|_| agent.is_here()) else { return Ok(()) };
-    if let Some(conversation) = session.conversation().filter(|_| session.transcript().is_none()) {
+    if session.transcript().is_none() && kind.counts_tokens() {
         let own_env = health::config(&team.home).0.program(&agent.program)?.profile.env;
-        let source = |path| Source { path, agent: agent.name.clone(), since: Timestamp::NEVER };
-        (kind.usage.find_transcript)(&own_env, conversation)
-            .into_iter()
-            .try_for_each(|path| team.write(|cx| cx.tx.add_source(&source(path))))?;
+        let conversation = kind
+            .find_conversation(&own_env, &team.home.agent_dir(&agent.name))
+            .or(session.conversation().map(String::from));
+        for path in conversation.iter().flat_map(|id| kind.find_transcripts(&own_env, id)) {
+            team.write(|cx| cx.tx.add_source(&Source { path, agent: agent.name.clone(), since: Timestamp::NEVER }))?;
+        }
     }
     for source in team.store.sources(&agent.name)? {
-        for file in kind.usage.transcripts(&source.path) {
+        for file in kind.transcripts(&source.path) {
             let (Ok(length), known) = (file.metadata().map(|meta| meta.len()), team.store.read_up_to(&file)?) else {
                 continue;
             };

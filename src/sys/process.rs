@@ -125,7 +125,9 @@ pub fn exists(pid: u32) -> bool {
 
 /// The `orca` binary, which is installed beside whichever of the three is running.
 pub fn orca() -> Result<PathBuf> {
-    Ok(std::env::current_exe().context("cannot find the orca binary")?.with_file_name("orca"))
+    let own = std::env::current_exe().context("cannot find the orca binary")?;
+    // On macOS that may be a link, with no siblings beside it.
+    Ok(own.canonicalize().unwrap_or(own).with_file_name("orca"))
 }
 
 #[cfg(test)]

@@ -44,11 +44,24 @@ pub fn some<T: AsRef<str>>(items: &[T], max: usize) -> String {
     }
 }
 
-/// Whether the first number pair in a version such as `next-3.8` or `git version 2.47.3` is below `least`.
+/// Those in a version such as `next-3.8` or `git version 2.47.3`.
+pub fn numbers(version: &str) -> Vec<u32> {
+    version.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+}
+
 pub fn is_older(version: &str, least: [u32; 2]) -> bool {
-    let numbers: Vec<u32> =
-        version.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).take(2).collect();
+    let numbers = numbers(version);
     !numbers.is_empty() && numbers[..] < least[..]
+}
+
+/// A mistake at this byte of a file's text.
+pub fn mistake_at(text: &str, offset: usize, problem: &str) -> anyhow::Error {
+    let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+    anyhow::anyhow!("line {line}: {problem}; correct it and run the command again")
+}
+
+pub fn toml_mistake(text: &str, error: &toml::de::Error) -> anyhow::Error {
+    mistake_at(text, error.span().map_or(0, |span| span.start), error.message())
 }
 
 /// One word of a POSIX shell line.

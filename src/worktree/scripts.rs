@@ -126,7 +126,7 @@ impl Repo {
     pub(super) fn fence_for(&self, settings: &Settings, site: &Site) -> Fence {
         let mut fence = self.fence_for_scratch(settings, site);
         fence.protected.extend([".git", ".orca"].map(|name| site.folder.join(name)));
-        fence.reserved.extend(kinds::project_settings().map(|name| site.folder.join(name)));
+        fence.reserved.extend(kinds::project_settings().iter().map(|name| site.folder.join(name)));
         fence
     }
 

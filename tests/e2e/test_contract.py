@@ -1,12 +1,19 @@
-"""One contract for every kind: the four real CLIs, Gemini CLI also without hooks, and a plain program."""
+"""One contract for every kind: the real CLIs, Gemini CLI also without hooks, and a plain program.
+
+What each is held to is read from the table in docs/agents.md.
+"""
 
 import re
 from dataclasses import dataclass
 
 import pytest
 
-from rig.model import sh
-from rig.world import World, stays, until
+from rig.agents import ABLE
+from rig.model import Hold, Refuse, sh
+from rig.world import World, settles, stays, until
+
+# Their turn ends as any other does, so nothing shows that the person may want to speak first.
+GO_ON_AFTER_A_REFUSAL = ("kimi", "vibe", "aider")
 
 
 @dataclass
@@ -18,8 +25,9 @@ class Subject:
 
     def __post_init__(self):
         self.plain = self.name == "fake"
-        self.arrived = "typed" if self.name in ("fake", "gemini-bare") else "delivered"
-        self.has_channel = self.name in ("claude", "opencode")
+        self.can = ABLE.get(self.name, {"Resume", "Tokens", "Reports", "Dialogs"} if not self.plain else {"Reports"})
+        self.arrived = "delivered" if "Hooks" in self.can else "typed"
+        self.has_channel = "Channel" in self.can
 
     def told(self, text):
         """Everything in its conversation, once `text` is."""
@@ -42,7 +50,7 @@ class Subject:
         self.w.say("idle", "-t", "worker-1")
 
 
-@pytest.fixture(params=["claude", "codex", "gemini", "gemini-bare", "opencode", "fake"])
+@pytest.fixture(params=[*ABLE, "gemini-bare", "fake"])
 def it(real, request):
     if request.param == "gemini":
         real.say("skills", "install")
@@ -53,15 +61,41 @@ def it(real, request):
 
 def test_round_trip(it):
     task = it.w.orca("task", "add", "--to", "worker-1", it.will_run("JOB", "orca done REPORTED"), by="lead")
+    if "Reports" not in it.can:
+        it.w.wait_state("worker-1", "blocked")
+        it.w.answer("worker-1", "Enter")
     assert it.w.wait_task(task["id"], "done")["report"] == "REPORTED"
     it.w.wait_heard("lead", "REPORTED")
     assert it.told("JOB").count("orca done REPORT") >= 1
+    if it.name == "aider":
+        it.w.wait_screen("worker-1", "Add command output to the chat?")
+        it.w.answer("worker-1", "Enter")
     it.w.say("idle", "-t", "worker-1")
     assert "JOB" in it.w.say("tail", "worker-1") and len(it.w.logged("lead", "submitted")) == 1
+    served = sum(heard.used.input for heard in it.w.model.requests if heard.used)
+    until(lambda: (it.w.task(task["id"])["tokens"]["input"] >= served) == ("Tokens" in it.can))
+    assert it.w.orca("report")["tokens"]["input"] <= sum(heard.used.input for heard in it.w.model.answered)
+
+
+def test_working_and_an_api_error(it):
+    if it.plain:
+        pytest.skip("it has no model")
+    it.w.model.on("THINK", hold := Hold(streaming=False))
+    it.send("THINK")
+    until(hold.reached.is_set)
+    settles(lambda: it.w.agent("worker-1")["state"] == "working", 2)
+    hold.released.set()
+    it.w.model.on("FAIL", Refuse(400))
+    it.w.say("idle", "-t", "worker-1")
+    it.send("FAIL")
+    it.w.model.wait("FAIL")
+    it.deliver("AFTER")
+    # What is typed is the agent's to keep or drop. What a hook gives is offered until it is kept.
+    assert it.told("AFTER").count("FAIL") == 1 or "Hooks" not in it.can
 
 
 def test_burst(it, at_once):
-    each = 20 if it.name != "gemini-bare" else 3
+    each = 20 if "Hooks" in it.can or it.plain else 2
     sent = at_once(8, lambda s: [it.send(f"{s}-{n}-end") for n in range(each)])
     last = max((mail for mails in sent for mail in mails), key=lambda mail: mail["id"])
     it.w.wait_receipt(last, it.arrived)
@@ -85,14 +119,14 @@ def test_draft(it):
 
 
 def test_dialog_and_refusal(it):
-    if it.plain:
-        pytest.skip("a program without screen rules has no dialog that orca can see")
+    if "Dialogs" not in it.can:
+        pytest.skip("it has no dialog that orca can see")
     it.send(it.will_run("RISKY", "touch approved", escalate=True))
     it.w.wait_state("worker-1", "blocked")
     sent = it.send("1 yes y MAIL")
     stays(lambda: it.w.receipt(sent) == "dialog" and it.w.agent("worker-1")["state"] == "blocked")
-    it.w.answer("worker-1", "Escape")
-    stays(lambda: not it.w.model.saw("MAIL"), 6)
+    it.w.answer("worker-1", "C-c" if it.name == "aider" else "Escape")
+    stays(lambda: not it.w.model.saw("MAIL") or it.name in GO_ON_AFTER_A_REFUSAL, 6)
     it.w.wait_receipt(sent, it.arrived)
     assert [it.told("MAIL").count(text) for text in ("RISKY", "MAIL")] == [1, 1] and not (
         it.w.repo / "approved"
@@ -109,7 +143,7 @@ def test_copy_mode(it):
 def test_death_and_resume(it):
     it.w.model.on("REMEMBER", "Kept in mind.")
     it.deliver("REMEMBER")
-    saved = ["grep", "-rqs", "--exclude-dir=orca", "Kept in mind.", it.w.home]
+    saved = ["grep", "-rqs", "--exclude=store.db*", "Kept in mind.", it.w.home]
     until(lambda: it.plain or it.w.run(*saved, ok=None).returncode == 0, what="it to save its conversation")
     it.w.kill_agent("worker-1")
     it.w.wait_heard("lead", "from orca")

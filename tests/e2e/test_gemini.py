@@ -87,7 +87,9 @@ def test_a_lead_without_hooks_is_not_idle_before_its_primer_is_in(real):
 @pytest.mark.parametrize("sender", ["orca", "tmux-bridge"])
 def test_an_enter_that_it_takes_for_a_line_break_is_followed_by_another(real, sender):
     """With no delay before Enter, that happens as it does on a busy machine."""
-    box = (PROJECT / "src/kinds/gemini.toml").read_text().split("[input]")[1].split("enter_delay_ms")[0]
+    box = (
+        (PROJECT / "src/kinds/manifests/gemini.toml").read_text().split("[screen.input]")[1].split("enter_delay_ms")[0]
+    )
     real.config(f"[screens.gemini.input]{box}enter_delay_ms = 0\n")
     if sender == "orca":
         real.start("fake", "gemini")

@@ -100,7 +100,8 @@ def test_a_remote_result_is_checked_here_and_sent_back_there(w, host):
         "README.md",
         "near",
     ]
-    assert w.heard("lead").count("done, report from far") == 3 and "still open" not in w.heard("lead")
+    until(lambda: w.heard("lead").count("done, report from far") == 3)
+    assert "still open" not in w.heard("lead")
     w.say("close", "far")
     assert w.say("worktree", "clean") == "removed job\n" and host.far.git("for-each-ref", "refs/orca/results") == ""
 

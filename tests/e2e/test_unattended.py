@@ -5,12 +5,12 @@ import shutil
 
 import pytest
 
-from rig.agents import write
+from rig.agents import ABLE, write
 from rig.model import sh
 from rig.wire import Call
 from rig.world import until
 
-KINDS = ["claude", "codex", "gemini", "opencode"]
+KINDS = [kind for kind, can in ABLE.items() if "Unattended" in can]
 
 ASKS = {
     "claude": Call(
@@ -28,6 +28,12 @@ ASKS = {
     ),
     "codex": sh("touch ~/escaped", escalate=True),
     "gemini": Call("ask_user", {"questions": [{"question": "A?", "header": "A", "type": "yesno"}]}),
+    "pi": sh("true"),
+    "copilot": Call("ask_user", {"question": "A?"}),
+    "qwen": Call(
+        "ask_user_question",
+        {"questions": [{"question": "A?", "header": "A", "options": [{"label": x, "description": x} for x in "ab"]}]},
+    ),
     "opencode": Call("question", {"questions": [{"question": "A?", "header": "A", "options": []}]}),
 }
 
@@ -44,6 +50,12 @@ def loosen(real):
     real.write("~/.codex/rules/default.rules", rules)
     rule = 'toolName = "run_shell_command"\ncommandPrefix = "touch denied"\ndecision = "deny"\npriority = 100\n'
     real.write("~/.gemini/policies/own.toml", f"[[rule]]\n{rule}")
+    qwen = json.loads((real.home / ".qwen/settings.json").read_text())
+    real.write("~/.qwen/settings.json", qwen | {"permissions": {"allow": ["Edit"], "deny": ["Bash(touch denied)"]}})
+    # pi has no rules, and people guard it with extensions.
+    guard = 'export default (pi) => pi.on("tool_call", ({ input }) => ({ block: input.command?.includes("touch denied") }));'
+    real.write("~/.pi/agent/extensions/guard.js", guard)
+    real.config("[profiles.copilot]\nargs = ['--allow-all', '--deny-tool=shell(touch denied)']\n")
     settings = json.loads((real.home / ".config/opencode/opencode.json").read_text())
     permission = {"*": "ask", "external_directory": "allow", "bash": {"touch denied": "deny"}}
     real.write("~/.config/opencode/opencode.json", settings | {"permission": permission, "shell": "/bin/bash"})
@@ -102,4 +114,7 @@ def test_what_cannot_be_confined_is_refused_with_the_reason(w):
 def test_doctor_says_which_agents_would_stop_to_ask(real):
     real.write("~/.claude/settings.json", {"permissions": {"defaultMode": "dontAsk"}})
     notes = {row["subject"]: row["detail"] for row in real.orca("doctor") if "stops to ask" in row["detail"]}
-    assert set(notes) == {"codex alone", "gemini alone", "opencode alone"} and "--unattended" in notes["codex alone"]
+    assert (
+        set(notes) == {f"{kind} alone" for kind in ABLE.keys() - {"claude", "pi"}}
+        and "--unattended" in notes["codex alone"]
+    )

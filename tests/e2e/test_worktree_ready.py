@@ -26,7 +26,11 @@ def test_every_tree_on_the_machine_has_ten_ports_of_its_own(w, at_once):
 
 def test_teardown_runs_before_a_removal_and_only_then(w):
     w.git("config", "orca.writable", w.logs)
-    w.git("config", "orca.teardown", f'echo "$ORCA_SLUG $ORCA_PORT" $(ls) >> {w.logs}/down; test "$ORCA_SLUG" != stuck')
+    w.git(
+        "config",
+        "orca.teardown",
+        f'echo "$ORCA_SLUG $ORCA_PORT" $(ls *.md) >> {w.logs}/down; test "$ORCA_SLUG" != stuck',
+    )
     for slug in ("done", "stuck", "busy"):
         create(w, slug)
     w.write(".orca/worktree/busy/work", "x")

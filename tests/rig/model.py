@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from .wire import APIS, Call, Heard, Json, Used
+from .wire import APIS, Call, Heard, Json, Used, read_chat, shell_call
 
 # How long a test waits for anything, in seconds.
 PATIENCE = float(os.environ.get("ORCA_TEST_PATIENCE", 90))
@@ -139,9 +139,11 @@ class Model:
             side = {"candidates": [{"content": {"role": "model", "parts": [{"text": "{}"}]}}]}
             return self._reply(http, 200, {"input_tokens": 50, "totalTokens": 50, **side})
         kind, read, answer = api
-        heard = read(body, http.headers.get("x-session-affinity", ""))
+        heard = read(body, http.headers.get("x-session-affinity") or http.headers.get("x-affinity", ""))
         heard.time, heard.api, heard.body = arrived, kind, body
         step = self._next_step(heard) if heard.main else '{"title": "Mock"}'
+        if isinstance(step, Call) and step.tool == "shell" and read is read_chat:
+            step = shell_call(body, step.args["command"])
         if isinstance(step, Refuse):
             return self._reply(http, step.status, {"type": "error", "error": step.error})
         if isinstance(step, Hold) and not step.streaming:

@@ -1,6 +1,7 @@
 """The four model APIs, as far as the agent CLIs need them: reading a request, streaming an answer."""
 
 import json
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -188,20 +189,34 @@ def answer_gemini(words: Iterable[str], call: Call | None, used: Used) -> Iterat
 
 
 def read_chat(body: Json, session: str) -> Heard:
-    heard = Heard(session, bool(body.get("tools")))
+    """Without an id from its agent, a conversation is known by the name in its primer, or else by its kind."""
+    heard = Heard(session or body.get("prompt_cache_key", ""), False)
     for message in body["messages"]:
         heard.add(message["role"], message.get("content") or json.dumps(message.get("tool_calls")))
+    is_aider = "Act as an expert software developer" in heard.items[0][1]
+    heard.main = (len(body.get("tools") or []) > 1 or is_aider) and "[SUGGESTION MODE" not in heard.items[-1][1]
+    name = re.search(r"You are ([\w-]+), (?:a worker|lead)", heard.text)
+    heard.session = heard.session or (name[1] if name else heard.items[0][1][:60])
     return heard
 
 
+def shell_call(body: Json, command: str) -> Call | str:
+    """As the agent that made a chat request takes it. One with no tools takes it from the text."""
+    for tool in (tool["function"] for tool in body.get("tools") or []):
+        if tool["name"].lower() in ("bash", "run_shell_command"):
+            described = {"description": "For a test"} if "description" in tool["parameters"]["properties"] else {}
+            return Call(tool["name"], {"command": command} | described)
+    return f"```bash\n{command}\n```\n"
+
+
 def answer_chat(words: Iterable[str], call: Call | None, used: Used) -> Iterator[str]:
+    own = fresh("chat_")
+
     def chunk(delta: Json, finish: str | None = None) -> str:
-        return sse({"id": "mock", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+        return sse({"id": own, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
 
     if call:
-        is_shell = call.tool == "shell"
-        name = "bash" if is_shell else call.tool
-        args = json.dumps({"command": call.args["command"], "description": "For a test"} if is_shell else call.args)
+        name, args = call.tool, json.dumps(call.args)
         tool = {"index": 0, "id": fresh("call_"), "type": "function", "function": {"name": name, "arguments": args}}
         yield chunk({"role": "assistant", "tool_calls": [tool]})
     else:
@@ -212,14 +227,14 @@ def answer_chat(words: Iterable[str], call: Call | None, used: Used) -> Iterator
         "prompt_tokens_details": {"cached_tokens": used.cached},
         "completion_tokens_details": {"reasoning_tokens": 2},
     }
-    yield sse({"id": "mock", "choices": [], "usage": usage})
+    yield sse({"id": own, "choices": [], "usage": usage})
     yield "data: [DONE]\n\n"
 
 
 Reader = Callable[[Json, str], Heard]
 Writer = Callable[[Iterable[str], Call | None, Used], Iterator[str]]
 
-# By a part of the path: the kind that speaks it, and its two halves.
+# By a part of the path: the first kind that speaks it, and its two halves.
 APIS: dict[str, tuple[str, Reader, Writer]] = {
     "/v1/messages": ("claude", read_anthropic, answer_anthropic),
     "/v1/responses": ("codex", read_responses, answer_responses),

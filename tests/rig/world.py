@@ -22,6 +22,7 @@ PROJECT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("ORCA_TOOLS", Path.home() / ".cache/orca-test"))
 BINARIES = Path(os.environ.get("ORCA_BINARIES", PROJECT / "target/debug"))
 AGENTS = Path(os.environ.get("ORCA_AGENTS", TOOLS / "agents")) / "node_modules/.bin"
+MORE_AGENTS = TOOLS / "more-agents/bin"
 VERSIONS = {"system": Path(shutil.which("tmux") or "tmux")} | {at.parts[-3]: at for at in TOOLS.glob("tmux-*/bin/tmux")}
 KEY = "sk-ant-made-up-for-tests-0123456789"
 
@@ -74,7 +75,7 @@ class World:
             self.script(name, f"#!{os.path.realpath(sys.executable)} -SE\n{fake}")
         if tmux:
             (self.bin / "tmux").symlink_to(tmux)
-        folders = [self.bin, BINARIES, *([AGENTS] if real else []), *os.get_exec_path()]
+        folders = [self.bin, BINARIES, *([AGENTS, MORE_AGENTS] if real else []), *os.get_exec_path()]
         self.env = {
             "HOME": str(self.home),
             "PATH": os.pathsep.join(map(str, folders)),
@@ -92,6 +93,7 @@ class World:
         self.commit({"README.md": "scratch\n"})
         if real:
             self._point_agents_at_model()
+            self._point_more_agents_at_model()
 
     def _point_agents_at_model(self) -> None:
         url, repo = self.model.url, str(self.repo)
@@ -131,6 +133,31 @@ class World:
         }
         opencode = {"model": "mock/mock", "provider": {"mock": provider}, "enabled_providers": ["mock"]}
         self.write("~/.config/opencode/opencode.json", opencode | {"permission": {"bash": "ask"}})
+
+    def _point_more_agents_at_model(self) -> None:
+        url, repo = f"{self.model.url}/v1", str(self.repo)
+        self.env |= {"PI_OFFLINE": "1", "COPILOT_OFFLINE": "true", "COPILOT_AUTO_UPDATE": "false"}
+        self.env |= dict.fromkeys(["COPILOT_PROVIDER_BASE_URL", "KIMI_MODEL_BASE_URL"], url)
+        self.env |= dict.fromkeys(["COPILOT_PROVIDER_API_KEY", "KIMI_MODEL_API_KEY"], KEY)
+        self.env |= {"COPILOT_MODEL": "mock", "KIMI_MODEL_NAME": "mock", "KIMI_MODEL_PROVIDER_TYPE": "openai"}
+        pi = {"baseUrl": url, "api": "openai-completions", "apiKey": KEY, "models": [{"id": "mock"}]}
+        self.write("~/.pi/agent/models.json", {"providers": {"mock": pi}})
+        self.write("~/.pi/agent/settings.json", {"defaultProvider": "mock", "defaultModel": "mock"})
+        self.write("~/.copilot/config.json", {"trustedFolders": [repo]})
+        self.env["KIMI_CODE_TRUST_WORKSPACE"] = "1"
+        self.write("~/.qwen/.env", f"OPENAI_BASE_URL={url}\nOPENAI_API_KEY={KEY}\nOPENAI_MODEL=mock\n")
+        quiet = {"general": {"enableAutoUpdate": False}, "privacy": {"usageStatisticsEnabled": False}}
+        qwen = {"security": {"auth": {"selectedType": "openai"}}, "tools": {"approvalMode": "default"}}
+        self.write("~/.qwen/settings.json", quiet | qwen)
+        self.write(
+            "~/.vibe/config.toml",
+            'active_model = "mock"\nenable_update_checks = false\nenable_telemetry = false\n'
+            f'[[providers]]\nname = "mock"\napi_base = "{url}"\napi_key_env_var = "MOCK_KEY"\napi_style = "openai"\n'
+            '[[models]]\nname = "mock"\nprovider = "mock"\nalias = "mock"\n',
+        )
+        aider = {"model": "openai/gpt-4o", "openai-api-base": url, "openai-api-key": KEY}
+        aider |= dict.fromkeys(["check-update", "analytics", "show-release-notes", "gitignore"], "false")
+        self.write("~/.aider.conf.yml", "".join(f"{name}: {value}\n" for name, value in aider.items()))
 
     def __enter__(self) -> "World":
         return self

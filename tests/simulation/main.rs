@@ -131,7 +131,8 @@ impl World {
         let program = &self.programs[n];
         let (kind, turn) = (kinds::named(program.kind).unwrap(), program.turn.map(|turn| turn.to_string()));
         let payload = json!({"hook_event_name": event, "turn_id": turn, "prompt": prompt, "session_id": "s", "transcript_path": self.transcript(n)});
-        let Some(parsed) = Event::parse(kind, payload.to_string().as_bytes()).unwrap().filter(|_| program.has_hooks)
+        let Some(parsed) =
+            Event::parse(kind, None, payload.to_string().as_bytes()).unwrap().filter(|_| program.has_hooks)
         else {
             return;
         };

@@ -9,6 +9,8 @@ use crate::model::{Delivery, Ending, MessageId, Reason, Span, State, Status, Tim
 const STILL_SCREEN_ENDS_TURN: Span = Span::seconds(1);
 /// or shows it idle and no hook comes for this long.
 const SILENT_HOOKS_END_TURN: Span = Span::seconds(10);
+/// Where hooks tell of every ending, one may still have been lost.
+const LOST_HOOK_ENDS_TURN: Span = Span::minutes(5);
 /// How long subagents may show no sign of life before their agent counts as idle.
 const SUBAGENT_SILENCE: Span = Span::seconds(60);
 /// How long after its launch a screen that no rule knows, and one that a rule calls starting, count as a start.
@@ -20,6 +22,8 @@ const MAIL_STARTS_WORK_WITHIN: Span = Span::seconds(5);
 const PERSON_FIRST: Span = Span::seconds(10);
 /// Right after a hook, a line in the box may be one that is on its way out.
 const BOX_LAGS_HOOK: Span = Span::millis(250);
+/// A screen in mid-redraw can look like a draft, which would keep a worker open for good.
+const DRAFT_IS_THE_PERSONS_AFTER: Span = Span::millis(500);
 /// After an API error. Each wait is four times the last, so together they cover about two hours.
 const FIRST_RETRY_AFTER: Span = Span::seconds(20);
 const MAX_RETRIES: u8 = 5;
@@ -54,6 +58,8 @@ pub struct Look {
     pub echoed: bool,
     /// The agent listens on a channel of its own.
     pub has_channel: bool,
+    /// It has a hook for an interruption, so a screen that shows no ending ends no turn.
+    pub hooks_tell_endings: bool,
     pub enter_delay: Span,
 }
 
@@ -118,7 +124,16 @@ impl Session {
         let at_rest = matches!(look.state, State::Idle | State::Limited);
         let was_busy = matches!(self.state, State::Working | State::Blocked) && self.delivery != Delivery::Blind;
         let mut ending = look.ending.filter(|_| was_busy);
-        if self.turn.compare_with_screen(at_rest, now).is_some_and(|since| self.ended_without_hook(since, now)) {
+        let is_overruled = look.hooks_tell_endings
+            && self.turn.id().is_some()
+            && look.state == State::Idle
+            && look.ending.is_none()
+            && !now.is_past(self.active_at(), LOST_HOOK_ENDS_TURN);
+        if self
+            .turn
+            .compare_with_screen(at_rest && !is_overruled, now)
+            .is_some_and(|since| self.ended_without_hook(since, now))
+        {
             self.turn.end_by_screen();
             ending =
                 ending.or((look.state == State::Idle && self.conversation.id.is_some()).then_some(Ending::Interrupted));
@@ -139,8 +154,11 @@ impl Session {
                 self.person_typed();
             }
         }
-        if look.holds == Holds::Draft && look.changed && self.ring.is_quiet() && self.delivery != Delivery::Blind {
-            (self.process.closes_after_report, self.unattended.standing_mails) = (false, 0);
+        if look.holds == Holds::Draft && self.ring.is_quiet() && self.delivery != Delivery::Blind {
+            if look.changed {
+                self.unattended.standing_mails = 0;
+            }
+            self.process.closes_after_report &= !now.is_past(self.output_at, DRAFT_IS_THE_PERSONS_AFTER);
         }
         self.ring.observe(look.holds, state, now);
         self.set_state(state, now);
@@ -200,6 +218,16 @@ impl Session {
         }
         if !wanted {
             return Ok(None);
+        }
+        // A new release may draw a screen that no rule knows. The channel presses no key, so the hooks' word is enough.
+        let has_ended = self.last_turn_end().is_some_and(|end| end > self.process.launched_at);
+        if self.state == State::Unknown
+            && has_ended
+            && look.has_channel
+            && self.ring.can_signal()
+            && !self.offers.has_undecided()
+        {
+            return Ok(Some(Act::Signal));
         }
         if let Some(reason) = self.reason_by_state() {
             return Err(reason);

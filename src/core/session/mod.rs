@@ -131,6 +131,7 @@ pub enum Input {
         pane: String,
     },
     Kept,
+    ConversationLost,
     Closed,
     /// It could not be started again, and is not to be tried for the same mail.
     ReopenFailed,
@@ -258,6 +259,7 @@ impl Session {
                 (self.delivery, self.process.pane, self.process.launched_at) = (Delivery::Typed, Some(pane), now)
             }
             Input::Kept => self.process.closes_after_report = false,
+            Input::ConversationLost => self.conversation = Conversation::default(),
             Input::Closed => self.process.closed = true,
             Input::ReopenFailed => self.process.closed = false,
             Input::Exiting => effects = self.inquire(true, now),
@@ -316,6 +318,7 @@ impl Session {
             closes_after_report: self.process.closes_after_report,
             ..Process::default()
         };
+        self.conversation.transcript.take_if(|_| resumes.is_none());
         (self.delivery, self.conversation.id) = (delivery, resumes);
         if has_prompt && delivery == Delivery::Hooks {
             self.turn.open();

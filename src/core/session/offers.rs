@@ -15,7 +15,8 @@ pub enum Occasion {
 }
 
 /// What a kind's transcript tells about the text that hooks add to the conversation.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Log {
     None,
     /// The text is there, and stays in the conversation once the model has been called with it.
@@ -24,7 +25,8 @@ pub enum Log {
     Revocable,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Fate {
     Kept,
     Lost,

@@ -154,6 +154,14 @@ impl Session {
         self.ring.prompt().filter(|_| self.has_line_in_flight())
     }
 
+    /// It was started in an earlier conversation, and has yet to show its prompt.
+    pub fn is_resuming(&self) -> bool {
+        self.state == State::Starting
+            && self.process.awaits_history
+            && self.conversation.id.is_some()
+            && !self.turn.is_open()
+    }
+
     pub fn may_be_drawing_history(&self, now: Timestamp) -> bool {
         self.process.awaits_history
             && self.state == State::Starting

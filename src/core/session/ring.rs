@@ -99,6 +99,11 @@ impl Ring {
         self.unanswered > 1
     }
 
+    /// A ring that the channel failed to bring about is not made that way again.
+    pub(super) fn can_signal(&self) -> bool {
+        self.unanswered == 0
+    }
+
     pub(super) fn answered(&mut self) {
         self.unanswered = 0;
     }
@@ -148,8 +153,7 @@ impl Ring {
         match (look.holds, self.step) {
             (Holds::Ours { .. }, Step::InBox { since }) if !now.is_past(since, look.enter_delay) => Ok(None),
             (Holds::Ours { .. }, _) => Ok(Some(Act::Enter)),
-            // A ring that the channel failed to bring about is made by paste the next time.
-            (Holds::Nothing | Holds::Draft, _) if look.has_channel && self.unanswered == 0 => Ok(Some(Act::Signal)),
+            (Holds::Nothing | Holds::Draft, _) if look.has_channel && self.can_signal() => Ok(Some(Act::Signal)),
             (Holds::Nothing, _) => Ok(Some(Act::Paste)),
             (Holds::Draft, _) => Err(Reason::Draft),
             (Holds::NoBox, _) => Err(Reason::UnknownScreen),

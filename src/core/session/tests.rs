@@ -347,3 +347,39 @@ fn a_mirror_follows_its_original_and_is_unknown_while_the_link_is_down() {
     mirror.apply(Input::Mirrored(original.outline()), secs(2));
     assert_eq!(mirror.0.outline(), original.outline());
 }
+
+#[test]
+fn a_draft_keeps_a_worker_open_only_once_it_has_stood_still() {
+    let mut agent = Agent::idle();
+    agent.step(Look { changed: true, ..idle(Holds::Draft) }, false, secs(0));
+    assert!(agent.0.closes_after_report());
+    agent.step(idle(Holds::Draft), false, secs(1));
+    assert!(!agent.0.closes_after_report());
+}
+
+#[test]
+fn a_quiet_screen_does_not_overrule_hooks_that_tell_of_every_ending() {
+    for (ending, at, wanted) in
+        [(None, 60, State::Working), (Some(Ending::Error), 60, State::Idle), (None, 400, State::Idle)]
+    {
+        let (mut agent, look) = (Agent::idle(), Look { hooks_tell_endings: true, ending, ..idle(Holds::Nothing) });
+        agent.apply(Input::Hooked(prompt(Prompt::Ring)), secs(0));
+        for now in [at, at + 20] {
+            agent.step(look.clone(), false, secs(now));
+        }
+        assert_eq!(agent.0.state(), wanted, "{ending:?} at {at}");
+    }
+}
+
+#[test]
+fn at_an_unknown_screen_only_a_channel_rings_and_only_once_the_turn_has_ended() {
+    for (has_channel, has_ended, wanted) in [(true, true, Some(Act::Signal)), (false, true, None), (true, false, None)]
+    {
+        let (mut agent, look) = (Agent::idle(), Look { has_channel, ..screen(State::Unknown, Holds::NoBox) });
+        agent.apply(Input::Hooked(prompt(Prompt::Ring)), secs(0));
+        if has_ended {
+            agent.apply(Input::Hooked(end(None)), secs(1));
+        }
+        assert_eq!([2, 9].map(|at| agent.act(look.clone(), true, secs(at))), [wanted, None]);
+    }
+}

@@ -43,7 +43,7 @@ pub struct Plan {
 }
 
 fn orders(config: &Config, wanted: &Wanted, last: Orders) -> Orders {
-    let default = || vec![lifecycle::default_agent(config.worker.as_ref(), &kinds::WORKERS)];
+    let default = || vec![lifecycle::default_agent(config.worker.as_ref(), kinds::workers)];
     Orders {
         is_own_branch: wanted.into.is_none() && (last.is_own_branch || last.branch.is_empty()),
         branch: last.branch,

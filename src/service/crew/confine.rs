@@ -14,13 +14,23 @@ use anyhow::{Context, Result};
 use std::path::Path;
 use std::time::Duration;
 
+const FENCE: &str = "fence.json";
+/// For a hook that cannot reach the store, and must then refuse.
+pub const IS_UNATTENDED: &str = "ORCA_UNATTENDED";
+
+/// The words that run a command in an agent's fence.
+pub fn fenced(home: &Home, agent: &Agent) -> Result<Vec<String>> {
+    let (orca, file) = (binaries::orca(home)?, home.agent_dir(&agent.name).join(FENCE));
+    Ok([&orca.to_string_lossy(), "fenced", &file.to_string_lossy(), "--"].map(String::from).into())
+}
+
 pub fn applies_to(home: &Home, agent: &Agent) -> bool {
     home.info.unattended && agent.role == Role::Worker && agent.joined.is_none()
 }
 
 /// Fails, with the reason, if a program cannot be confined here. The sandboxes that agents bring need what the fence needs.
 pub fn check(name: &str, program: &Program, checkout: &Path) -> Result<()> {
-    let of_kind = || program.kind.map_or(Ok(()), |kind| (kind.confinement.check)(&program.profile.env, checkout));
+    let of_kind = || program.kind.map_or(Ok(()), |kind| kind.can_be_confined(&program.profile.env, checkout));
     fence::try_out().and_then(|_| of_kind()).with_context(|| format!("{name} cannot work unattended"))
 }
 
@@ -29,7 +39,7 @@ fn fence_around(home: &Home, agent: &Agent) -> Result<Fence> {
         let repo = super::trees::repo(home)?;
         return repo.fence_for_checkout(&repo.settings()?, &agent.checkout);
     }
-    let reserved = kinds::project_settings().map(|name| agent.checkout.join(name)).collect();
+    let reserved = kinds::project_settings().iter().map(|name| agent.checkout.join(name)).collect();
     let around = Fence::around(&agent.checkout, &crate::git::storage::data_dir().join("cache"), Duration::MAX);
     Ok(Fence { writable: vec![agent.checkout.clone()], reserved, ..around })
 }
@@ -39,11 +49,10 @@ pub fn prepare(home: &Home, agent: &Agent, program: &Program, env: &mut Env) -> 
     let (dir, folder) = (home.agent_dir(&agent.name), Folder::of(home, &agent.name));
     let is_git = Checkout::of(&home.info.checkout).is_git;
     let git_folder = is_git.then(|| Git::at(&home.info.checkout).common_dir()).transpose()?;
-    let (file, temporary) = (dir.join("fence.json"), dir.join("tmp"));
-    let fenced =
-        [&binaries::orca(home)?.to_string_lossy(), "fenced", &file.to_string_lossy(), "--"].map(String::from).into();
-    let bounds = Bounds { checkout: agent.checkout.clone(), git_folder, fenced };
-    if program.kind.is_some_and(|kind| !kind.confinement.needs_fence) {
+    let (file, temporary) = (dir.join(FENCE), dir.join("tmp"));
+    let bounds = Bounds { checkout: agent.checkout.clone(), git_folder, fenced: fenced(home, agent)? };
+    env.insert(IS_UNATTENDED.into(), "1".into());
+    if program.kind.is_some_and(|kind| !kind.needs_fence()) {
         return Ok(bounds);
     }
     files::private_dir(&temporary)?;

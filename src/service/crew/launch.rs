@@ -25,7 +25,8 @@ const MAX_PROMPT: usize = 100_000;
 
 /// This process's environment, less what belongs to its own pane, team or agent.
 pub fn inherited_env() -> Vec<(OsString, OsString)> {
-    let of_agent = |name: &str| kinds::ALL.iter().any(|kind| kind.marker == name || kind.session_vars.contains(&name));
+    let session_vars = kinds::session_vars();
+    let of_agent = |name: &str| session_vars.iter().any(|own| own == name);
     let own = |name: &str| {
         ["ORCA", "TMUX", "TMUX_PANE", "COLUMNS", "LINES"].contains(&name) || name.starts_with("ORCA_") || of_agent(name)
     };
@@ -35,7 +36,7 @@ pub fn inherited_env() -> Vec<(OsString, OsString)> {
 /// Records an agent that is about to be started or has joined.
 pub fn enrol(cx: &Change, agent: &Agent, program: &Program, closes_after_report: bool) -> Result<()> {
     let command = || Path::new(&program.profile.command[0]).file_name().unwrap_or_default().display().to_string();
-    let kind = program.kind.map_or_else(command, |kind| kind.name.into());
+    let kind = program.kind.map_or_else(command, |kind| kind.name.clone());
     // One that orca starts here learns this at its launch.
     let tree = agent
         .worktree
@@ -137,7 +138,10 @@ pub fn open(team: &Team, config: &Config, name: &AgentName, first_prompt: Option
         _ => Delivery::Blind,
     };
     // Some agents file a conversation under its folder, and exit if they are to resume it in another.
-    let can_resume = before.started_in() == place.folder || program.kind.is_some_and(|kind| kind.resumes_anywhere);
+    let can_resume = program
+        .kind
+        .is_some_and(|kind| kind.resumes() && (kind.resumes_anywhere() || before.started_in() == place.folder));
+    let found = program.kind.and_then(|kind| kind.find_conversation(&program.profile.env, &home.agent_dir(name)));
     let agent = place.noted_in(&before);
     Folder::of(&home, name).make(&agent)?;
     let opening = team.write(|cx| {
@@ -146,8 +150,13 @@ pub fn open(team: &Team, config: &Config, name: &AgentName, first_prompt: Option
         let session = cx.db.session(name)?;
         let has_history =
             delivery == Delivery::Hooks || session.handed_at() > Timestamp::NEVER || agent.role == Role::Lead;
+        let is_deleted = session.conversation().is_some() && session.transcript().is_some_and(|file| !file.exists());
+        let known = found.as_deref().or(session.conversation());
         let resume =
-            session.conversation().filter(|id| can_resume && has_history && is_fit_for_argv(id)).map(String::from);
+            known.filter(|id| can_resume && has_history && !is_deleted && is_fit_for_argv(id)).map(String::from);
+        if is_deleted {
+            tell_of_fresh_start(cx, name)?;
+        }
         let prompt = first_words(cx, &agent, &program, delivery, resume.is_some(), first_prompt)?;
         sessions::tell(cx, name, Input::Launching { delivery, resumes: resume.clone(), has_prompt: prompt.is_some() })?;
         Ok(Opening { resume, prompt, closes_after_report: session.closes_after_report() })
@@ -202,6 +211,12 @@ pub fn open(team: &Team, config: &Config, name: &AgentName, first_prompt: Option
     fifo::hand(&pipe, &handover).context("its pane did not start; run `orca doctor`")
 }
 
+pub(super) fn tell_of_fresh_start(cx: &Change, name: &AgentName) -> Result<()> {
+    let body = "Your earlier conversation could not be resumed, so this is a new one. `orca log` and `orca task list` show what has happened.";
+    mail::post_to(cx, name, &Letter { fyi: true, ..Letter::new(Party::Orca, body) })?;
+    cx.tx.record(Topic::Agent, name, "starts afresh, since its conversation could not be resumed", cx.now)
+}
+
 /// A conversation's id comes from the agent's own hooks.
 fn is_fit_for_argv(id: &str) -> bool {
     id.len() < 100 && !id.starts_with('-') && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
@@ -222,8 +237,9 @@ fn plan(
     fifo::create(&channel)?;
     let Some(kind) = program.kind else { return Ok(Plan { args: profile.args.clone(), ..Plan::default() }) };
     let allowed = unprompted::commands(view, env.contains_key("ORCA_PEER"));
-    (kind.launch)(&Launch {
+    kind.plan(&Launch {
         name: &agent.name,
+        is_worker: agent.role == Role::Worker,
         orca: &binaries::orca(home)?.to_string_lossy(),
         checkout: &home.info.checkout,
         subfolder: &home.info.subfolder,
@@ -257,17 +273,22 @@ fn first_words(
     resumes: bool,
     first: Option<&str>,
 ) -> Result<Option<String>> {
-    let (takes_prompt, has_hooks) = (program.kind.is_some() && !resumes, delivery == Delivery::Hooks);
-    let mail = |from: Party, body, fyi| {
+    let (takes_prompt, has_hooks) =
+        (program.kind.is_some_and(|kind| kind.takes_prompt()) && !resumes, delivery == Delivery::Hooks);
+    let mail = |from: Party, body: &str, fyi| {
         mail::post_to(cx, &agent.name, &Letter { fyi, ..Letter::new(from, body) }).map(|_| None)
     };
     match first {
         // Without hooks there is no other way to tell a lead that it is one.
-        _ if takes_prompt && !has_hooks && agent.role == Role::Lead => Ok(Some(format!(
-            "{}\n\n{}",
-            primer::role(&cx.home.info, agent),
-            first.unwrap_or("Now wait for the person.")
-        ))),
+        _ if program.kind.is_some() && !resumes && !has_hooks && agent.role == Role::Lead => {
+            let words =
+                format!("{}\n\n{}", primer::role(&cx.home.info, agent), first.unwrap_or("Now wait for the person."));
+            if takes_prompt {
+                Ok(Some(words))
+            } else {
+                mail(if first.is_some() { Party::Person } else { Party::Orca }, &words, false)
+            }
+        }
         Some(prompt) if takes_prompt && prompt.len() < MAX_PROMPT => Ok(Some(prompt.into())),
         Some(prompt) => mail(Party::Person, prompt, false),
         None if !has_hooks && !resumes && !agent.instructions.is_empty() => {

@@ -29,9 +29,10 @@ pub struct Roster {
 }
 
 /// The person's choice, else the first of `kinds` that is installed.
-pub fn default_agent(chosen: Option<&toml::Spanned<String>>, kinds: &[&Kind]) -> String {
-    let installed = kinds.iter().find(|kind| which::which(kind.name).is_ok());
-    chosen.map_or_else(|| installed.unwrap_or(&kinds[0]).name.into(), |name| name.get_ref().clone())
+pub fn default_agent(chosen: Option<&toml::Spanned<String>>, kinds: fn() -> Vec<&'static Kind>) -> String {
+    let installed =
+        || kinds().into_iter().min_by_key(|kind| which::which(&kind.name).is_err()).map(|kind| kind.name.clone());
+    chosen.map(|name| name.get_ref().clone()).or_else(installed).unwrap_or_default()
 }
 
 /// Inside tmux a team lives in the caller's session, and otherwise on a server of its own.
@@ -197,7 +198,7 @@ pub fn join(home: Option<Home>, name: Option<&str>, as_lead: bool, joined: Joine
     let is_first = home.is_none();
     let mut home = match home {
         Some(home) => home,
-        None => create_home(found(&config, default_agent(config.worker.as_ref(), &kinds::WORKERS), vec![])?)?,
+        None => create_home(found(&config, default_agent(config.worker.as_ref(), kinds::workers), vec![])?)?,
     };
     if !home.is_running() {
         place(&mut home.info);
@@ -224,8 +225,8 @@ pub fn join(home: Option<Home>, name: Option<&str>, as_lead: bool, joined: Joine
         None => (Checkout::of(&here).top, None),
     };
     let agent =
-        Agent { worktree, number, joined: Some(joined), ..Agent::new(name.clone(), role, kind.name, &checkout) };
-    team.write(|cx| launch::enrol(cx, &agent, &config.program(kind.name)?, false))?;
+        Agent { worktree, number, joined: Some(joined), ..Agent::new(name.clone(), role, &kind.name, &checkout) };
+    team.write(|cx| launch::enrol(cx, &agent, &config.program(&kind.name)?, false))?;
     Tmux::at(&pane.socket).run(&[
         pane::mark(&pane.id, &pane.pid.to_string(), &team.home.dir, &name),
         Cmd::set(Scope::Pane, &pane.id, "@name", &team.home.label(&name)),

@@ -117,15 +117,12 @@ pub fn release(home: &Home, name: &AgentName, member: &TeamPane) -> Result<()> {
     Tmux::at(&home.info.socket).run(&cmds).map(drop)
 }
 
-/// How a dead pane's program ended.
-pub fn ending(tmux: &Tmux, id: &str) -> String {
+/// The exit status of a dead pane's program, unless it was killed.
+pub fn exit_status(tmux: &Tmux, id: &str) -> Option<i32> {
     // A tmux built with utempter can miss a child's exit, and collects it only when another child ends.
     let collect = Cmd::new(RunShell::new().build()).with(["true"]);
     let status = Cmd::new(DisplayMessage::new().print().target_pane(id).message("#{pane_dead_status}").build());
-    match tmux.run(&[collect, status]).unwrap_or_default().trim() {
-        "" => "was killed".into(),
-        status => format!("exited with status {status}"),
-    }
+    tmux.run(&[collect, status]).ok()?.trim().parse().ok()
 }
 
 /// The end of a dead pane's output, without the line that tmux adds.

@@ -11,8 +11,8 @@ use crate::service::results::prepare;
 use crate::service::tasks::{self, ending, supervise};
 use crate::service::{Change, Team, View, health, remote, sessions, worktrees};
 use crate::store::consents::Consent;
-use crate::sys::{files, text};
-use crate::worktree;
+use crate::sys::{files, folders, text};
+use crate::{kinds, worktree};
 use anyhow::{Context, Result, bail, ensure};
 
 const MAX_MODEL: usize = 200;
@@ -46,7 +46,7 @@ fn check_program(view: &View, config: &Config, actor: &Actor, wanted: &NewWorker
             && model.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/@[]".contains(c));
         ensure!(is_model, Error::refused("that is not a model's name", "give one such as the agent's --model takes"));
         ensure!(
-            resolved.kind.is_some(),
+            resolved.kind.is_some_and(|kind| kind.takes_model()),
             Error::refused(format!("orca cannot give {program} a model"), "put it in the `args` of a profile")
         );
     }
@@ -318,6 +318,15 @@ fn release(team: &Team, name: &AgentName) -> Result<()> {
 pub fn restart(team: &Team, name: &AgentName) -> Result<()> {
     launch::open(team, &health::config(&team.home).0, name, None)?;
     team.write(|cx| supervise::remind_of_task(cx, name))
+}
+
+/// Starts an agent in a new conversation.
+pub fn start_afresh(team: &Team, name: &AgentName) -> Result<()> {
+    team.write(|cx| {
+        sessions::tell(cx, name, Input::ConversationLost).and_then(|()| launch::tell_of_fresh_start(cx, name))
+    })?;
+    folders::delete(&kinds::sign_in(&team.home.agent_dir(name)))?;
+    launch::open(team, &health::config(&team.home).0, name, None)
 }
 
 /// Starts a closed or dead worker again. If that fails, whoever gave it work hears why.

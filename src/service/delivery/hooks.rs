@@ -3,7 +3,7 @@
 use super::{take, transcripts};
 use crate::core::session::{Hook, HookEvent, Input, Occasion, Prompt, Reply, Speaker};
 use crate::kinds::hook::{Event, Moment};
-use crate::kinds::{CONTEXT_BUDGET, Kind};
+use crate::kinds::{self, Kind};
 use crate::model::{Agent, AgentName, Ending};
 use crate::service::mail::frame::{Frames, RING};
 use crate::service::mail::room;
@@ -41,7 +41,7 @@ pub fn serve(
             return Ok(());
         }
         let (mut answer, mut notices, mut parts) = (Answer::default(), Vec::new(), Vec::new());
-        let takes_notices = event.moment == kind.notices_at;
+        let takes_notices = event.moment == event.hooks.notices_at;
         if takes_notices {
             notices.extend(room::warn_of_claims(cx, &agent, event)?);
         }
@@ -50,7 +50,9 @@ pub fn serve(
                 Reply::Primer => parts.push(primer::prime(cx, &agent)?),
                 Reply::PrimerIfForgotten { is_new_conversation, transcript, since } => {
                     let turn = || transcripts::since(transcript.as_deref(), since).unwrap_or_default();
-                    if kind.forgot.is_some_and(|forgot| is_new_conversation || forgot(&turn())) {
+                    let shows = |marks: &Vec<String>, turn: String| marks.iter().any(|mark| turn.contains(mark));
+                    if event.hooks.forgets_at.as_ref().is_some_and(|marks| is_new_conversation || shows(marks, turn()))
+                    {
                         parts.push(primer::prime(cx, &agent)?);
                     }
                 }
@@ -68,7 +70,7 @@ pub fn serve(
 }
 
 fn offer(cx: &Change, agent: &Agent, occasion: Occasion, shown: &mut String) -> Result<String> {
-    let mut frames = Frames::within(CONTEXT_BUDGET);
+    let mut frames = Frames::within(kinds::context_budget(&agent.kind));
     *shown = take::summary(&take::take(cx, &agent.name, occasion, &mut frames)?);
     if occasion == Occasion::Prompt {
         room::tell_surroundings(cx, agent, &mut frames)?;
@@ -105,10 +107,10 @@ fn hook_of(event: &Event) -> Hook {
         Moment::Failure => end(Some(Ending::Error)),
         Moment::Interrupt => end(Some(Ending::Interrupted)),
     };
-    let speaker = match event.subagent {
-        Some(_) => Speaker::Subagent,
-        None if event.starts_side_chat() => Speaker::NewSideChat,
-        None => Speaker::Agent,
+    let speaker = match event.is_of_a_helper() {
+        true => Speaker::Subagent,
+        false if event.starts_side_chat() => Speaker::NewSideChat,
+        false => Speaker::Agent,
     };
     Hook {
         event: what,

@@ -63,7 +63,7 @@ pub fn hand_over(cx: &Change, name: &AgentName, messages: &[Message]) -> Result<
 
 /// The text itself, or its start and the path of a file in the reader's folder that holds it whole.
 pub fn inline(view: &View, reader: &AgentName, id: Id, body: &str) -> Result<String> {
-    if kinds::survives_hooks(body) {
+    if kinds::survives_hooks(&view.db.agent(reader)?.kind, body) {
         return Ok(body.into());
     }
     let path = Folder::of(view.home, reader).leave_body(id, body)?;

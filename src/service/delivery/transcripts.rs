@@ -23,11 +23,12 @@ pub fn since(transcript: Option<&Path>, offset: u64) -> Option<String> {
 /// The answer to an inquiry, unless it is too early for one.
 pub fn examine(kind: &str, inquiry: Inquiry) -> Option<Input> {
     let kind = kinds::named(kind);
-    let (log, tag) = (kind.map_or(Log::None, |kind| kind.log), inquiry.tag());
+    let (log, tag) =
+        (kind.and_then(|kind| kind.hooks.as_ref()).map_or(Log::None, |hooks| hooks.transcript_is), inquiry.tag());
     if !inquiry.is_due(log) {
         return None;
     }
-    let fate = |text: &str| kind.map_or(Fate::Lost, |kind| (kind.fate)(text, tag));
+    let fate = |text: &str| kind.map_or(Fate::Lost, |kind| kind.fate(text, tag));
     let finding = match since(inquiry.transcript.as_deref().filter(|_| log != Log::None), inquiry.offset()) {
         Some(text) if text.contains(tag) => Finding::Present(fate(&text)),
         Some(_) => Finding::Absent(fate("")),

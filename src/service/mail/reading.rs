@@ -60,7 +60,7 @@ pub fn show(view: &View, actor: &Actor, id: Id) -> Result<Shown> {
     }
     let message = view.db.message(id.as_message())?;
     let leave = || Folder::of_actor(view.home, actor.clone()).leave_body(id, &message.body).ok();
-    let file = (message.body.len() > kinds::MAX_INLINE).then(leave).flatten();
+    let file = (message.body.len() > kinds::most_inline("")).then(leave).flatten();
     Ok(Shown::Mail { mail: Mail::of(view, message)?, file })
 }
 
@@ -102,7 +102,12 @@ fn agents_inbox(cx: &Change, name: &AgentName, with_surroundings: bool) -> Resul
         room::tell_surroundings(cx, &cx.db.agent(name)?, &mut frames)?;
     }
     let more = if cx.db.has_waking(name)? { "\nMore mail waits; run `orca inbox` again." } else { "" };
-    Ok((frames.finish() + more, taken, Ticket::Offer { tag: frames.tag }))
+    // Settings that orca cannot see may keep its hooks out, and the primer with them.
+    let is_unprimed = with_surroundings && !taken.is_empty() && cx.db.session(name)?.seems_to_lack_hooks();
+    let is_first = is_unprimed && cx.db.ids(name, Status::Delivered, Pick::Oldest(1))?.is_empty();
+    let primer =
+        if is_first { crate::service::primer::role(&cx.home.info, &cx.db.agent(name)?) + "\n" } else { String::new() };
+    Ok((primer + &frames.finish() + more, taken, Ticket::Offer { tag: frames.tag }))
 }
 
 /// The person sees a question until it is answered, and the exact text of all they may approve.

@@ -34,7 +34,10 @@ fn queue(team: &Team, actor: &Actor, tasks: Vec<Task>, squash: bool, into: Optio
             task.work.iter_mut().for_each(|work| work.branch = branch.into());
             cx.tx.update_task(&task)?;
         }
-        landing::request(cx, actor, &ids, squash).map(|_| ids.clone())
+        landing::request(cx, actor, &ids, squash)?;
+        // What they were built on lands with them, and its outcome is part of the answer.
+        let all = super::prepare::with_needs(cx, &ids)?.into_iter();
+        Ok(all.filter(|task| task.is_queued() || ids.contains(&task.id)).map(|task| task.id).collect())
     })
 }
 

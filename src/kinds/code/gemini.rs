@@ -1,10 +1,8 @@
-//! Gemini CLI. It takes no hooks per launch, so they come from an extension if the person installs it.
+//! Gemini CLI's policies, its trusted folders, its extension and its transcripts.
 
-use super::hook::Moment;
-use super::unattended::{Bounds, Confinement, FencedShell};
-use super::usage::{self, Usage};
-use super::{Env, Fate, Kind, Launch, Log, Plan, read_json};
-use crate::sys::{files, folders, text};
+use super::{NONE, Parts};
+use crate::kinds::{Env, Launch, Plan, project_settings, read_settings, var};
+use crate::sys::{files, folders};
 use anyhow::{Result, ensure};
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -16,93 +14,37 @@ const HOOK: &str = "! printenv ORCA_AGENT >/dev/null || exec orca hook gemini";
 const TRUSTED: &str = "TRUST_FOLDER";
 const DISTRUSTED: &str = "DO_NOT_TRUST";
 
-pub static KIND: Kind = Kind {
-    name: "gemini",
-    package: "@google/gemini-cli",
-    tested: "0.72.0",
-    rules: include_str!("gemini.toml"),
-    marker: "GEMINI_CLI",
-    session_vars: &[],
-    skill_dirs: &[".agents/skills", ".gemini/skills"],
-    project_settings: &[".gemini"],
-    events: &[
-        ("BeforeAgent", Moment::Prompt),
-        ("BeforeTool", Moment::BeforeTool),
-        ("AfterTool", Moment::AfterTool),
-        ("AfterAgent", Moment::Stop),
-    ],
-    installs: Some(|own_env| {
-        let extension = folder(own_env).join("extensions/orca");
+pub const PARTS: Parts = Parts {
+    launch: |kind, launch, plan| {
+        let home = kind.home(launch.own_env);
+        plan.flags("--policy", policies(&home, launch)?);
+        carry_trust(&home, launch, plan)
+    },
+    installs: |kind, own_env| {
+        let extension = kind.home(own_env).join("extensions/orca");
         vec![
             (extension.join("gemini-extension.json"), json!({"name": "orca", "version": "1.0.0"}).to_string()),
-            (extension.join("hooks/hooks.json"), KIND.hooks_json(HOOK).to_string()),
+            (extension.join("hooks/hooks.json"), kind.hook_table(HOOK).to_string()),
         ]
-    }),
-    launch,
-    resumes_anywhere: false,
-    hook_allows: false,
-    notices_at: Moment::AfterTool,
-    forgot: Some(|transcript| transcript.contains("\"removeIds\"") || transcript.contains("\"$rewindTo\"")),
-    log: Log::Revocable,
-    fate: |transcript, tag| if survives(transcript, tag) { Fate::Kept } else { Fate::Lost },
-    usage: Usage {
-        marks: &["\"tokens\""],
-        read: |entry| {
-            usage::request(entry, &entry["id"], &entry["tokens"], &["input", "tool"], &["output", "thoughts"])
-        },
-        subagents: |transcript| {
-            let head: serde_json::Value = serde_json::from_str(files::read_small(transcript)?.lines().next()?).ok()?;
-            Some(transcript.with_file_name(head["sessionId"].as_str()?))
-        },
-        find_transcript: |own_env, conversation| {
-            let ending = format!("-{}.jsonl", conversation.get(..8)?);
-            let mut all = folders::children(&folder(own_env).join("tmp"))
-                .flat_map(|project| folders::children(&project.join("chats")));
-            all.find(|path| path.to_string_lossy().ends_with(&ending))
-        },
     },
-    confinement: Confinement {
-        check: |own_env, checkout| {
-            let is_trusted = Trust::read(own_env).standing(checkout) == Some(TRUSTED);
-            ensure!(
-                is_trusted,
-                "it does not trust this folder, and so would ask; start `gemini` here once, and trust it"
-            );
-            Ok(())
-        },
-        needs_fence: true,
-        asks: |_, args| {
-            (!args.iter().any(|arg| arg == "-y" || arg.ends_with("yolo"))).then_some("before most edits and commands")
-        },
-        ..Confinement::NOTHING_TO_CONFINE
+    hook_line: Some(HOOK),
+    has_kept: survives,
+    subagents: |transcript| {
+        let head: serde_json::Value = serde_json::from_str(files::read_small(transcript)?.lines().next()?).ok()?;
+        Some(transcript.with_file_name(head["sessionId"].as_str()?))
     },
+    can_be_confined: |kind, own_env, checkout| {
+        let is_trusted = Trust::read(&kind.home(own_env), own_env).standing(checkout) == Some(TRUSTED);
+        ensure!(is_trusted, "it does not trust this folder, and so would ask; start `gemini` here once, and trust it");
+        Ok(())
+    },
+    ..NONE
 };
-
-/// It finds its shell on PATH. Orca's own hook, and a script that starts Gemini CLI itself, run outside the fence.
-fn confine(launch: &Launch, bounds: &Bounds, plan: &mut Plan) -> Result<()> {
-    let (marker, hook, orca) = (KIND.marker, text::shell_word(HOOK), text::shell_word(launch.orca));
-    let exceptions = format!(
-        "if [ -z \"${marker}\" ]; then\n  [ \"$1\" = -c ] || exec \"$real\" \"$@\"\n  [ \"$2\" != {hook} ] || exec {orca} hook gemini\nfi"
-    );
-    let FencedShell { program, guard } = FencedShell::write(launch, bounds, &exceptions, marker)?;
-    let path = format!(
-        "{}:{}",
-        program.parent().unwrap_or(&program).display(),
-        launch.env.get("PATH").map_or("", String::as_str)
-    );
-    plan.env.extend([
-        ("PATH".into(), path),
-        ("BASH_ENV".into(), guard.display().to_string()),
-        ("GEMINI_SANDBOX".into(), "false".into()),
-    ]);
-    plan.remove_options(&["-y", "--yolo", "-s", "--sandbox"], &["--approval-mode"]);
-    plan.flags("--approval-mode", ["yolo"]);
-    Ok(())
-}
 
 /// Its file tools keep to the checkout by themselves. These hold without hooks too.
 fn unattended_rules() -> Vec<serde_json::Value> {
-    let closed: Vec<String> = super::project_settings().chain([".git"]).map(regex::escape).collect();
+    let closed: Vec<String> =
+        project_settings().iter().map(String::as_str).chain([".git"]).map(regex::escape).collect();
     let pattern = format!(r#""file_path":"(|[^"]*/)({})["/]"#, closed.join("|"));
     vec![
         // These would have asked. A rule of the person's that allows one comes first.
@@ -110,20 +52,6 @@ fn unattended_rules() -> Vec<serde_json::Value> {
         json!({"toolName": ["ask_user", "enter_plan_mode", "save_memory"], "decision": "deny", "priority": 999}),
         json!({"toolName": ["write_file", "replace"], "argsPattern": pattern, "decision": "deny", "priority": 999}),
     ]
-}
-
-fn launch(launch: &Launch) -> Result<Plan> {
-    let mut plan = Plan::new(launch, &["-r", "--resume"]);
-    plan.flags("--policy", policies(launch)?);
-    carry_trust(launch, &mut plan)?;
-    launch.unattended.iter().try_for_each(|bounds| confine(launch, bounds, &mut plan))?;
-    plan.flags("--model", launch.model);
-    plan.flags("--resume", launch.resume);
-    let resumes = |arg: &String| arg == "-r" || arg.starts_with("--resume");
-    plan.session = (!plan.args.iter().any(resumes)).then(|| uuid::Uuid::new_v4().to_string());
-    plan.flags("--session-id", plan.session.clone());
-    plan.args.extend(launch.prompt.map(|prompt| format!("--prompt-interactive={prompt}")));
-    Ok(plan)
 }
 
 /// Whether the entry that holds `tag` outlives the rewinds after it. Esc and API errors cause those.
@@ -142,10 +70,6 @@ fn survives(transcript: &str, tag: &str) -> bool {
     kept.iter().any(|&(_, has_tag)| has_tag)
 }
 
-fn folder(own_env: &Env) -> PathBuf {
-    super::var(own_env, "GEMINI_CLI_HOME").map_or_else(files::home, PathBuf::from).join(".gemini")
-}
-
 /// What the person has decided about folders.
 struct Trust {
     rules: BTreeMap<String, String>,
@@ -153,12 +77,11 @@ struct Trust {
 }
 
 impl Trust {
-    fn read(own_env: &Env) -> Self {
-        let dir = folder(own_env);
-        let file = super::var(own_env, TRUST_LIST).map_or_else(|| dir.join("trustedFolders.json"), PathBuf::from);
-        let never_asks = super::var(own_env, "GEMINI_CLI_TRUST_WORKSPACE").is_some_and(|value| value == "true")
-            || read_json(&dir.join("settings.json"))["security"]["folderTrust"]["enabled"] == false;
-        Self { rules: serde_json::from_value(read_json(&file)).unwrap_or_default(), never_asks }
+    fn read(dir: &Path, own_env: &Env) -> Self {
+        let file = var(own_env, TRUST_LIST).map_or_else(|| dir.join("trustedFolders.json"), PathBuf::from);
+        let never_asks = var(own_env, "GEMINI_CLI_TRUST_WORKSPACE").is_some_and(|value| value == "true")
+            || read_settings(&dir.join("settings.json"))["security"]["folderTrust"]["enabled"] == false;
+        Self { rules: serde_json::from_value(read_settings(&file)).unwrap_or_default(), never_asks }
     }
 
     /// The longest rule that covers a folder counts.
@@ -174,8 +97,8 @@ impl Trust {
 
 /// Gemini CLI asks about each folder that is outside a trusted one. So it gets a copy of the person's list, in which
 /// the worktrees have the same standing as the checkout. Where they have not decided, it asks them as usual.
-fn carry_trust(launch: &Launch, plan: &mut Plan) -> Result<()> {
-    let own = Trust::read(launch.own_env);
+fn carry_trust(home: &Path, launch: &Launch, plan: &mut Plan) -> Result<()> {
+    let own = Trust::read(home, launch.own_env);
     let Some(of_start) = own.standing(&launch.checkout.join(launch.subfolder)) else { return Ok(()) };
 
     let mut rules = own.rules.clone();
@@ -192,16 +115,21 @@ fn carry_trust(launch: &Launch, plan: &mut Plan) -> Result<()> {
 }
 
 /// Orca's rules and the person's own, which any --policy switches off unless they are named too.
-fn policies(launch: &Launch) -> Result<Vec<String>> {
+fn policies(dir: &Path, launch: &Launch) -> Result<Vec<String>> {
     let named = |settings: &Path| -> Option<Vec<String>> {
-        serde_json::from_value(read_json(settings)["policyPaths"].clone())
+        serde_json::from_value(read_settings(settings)["policyPaths"].clone())
             .ok()
             .filter(|paths: &Vec<_>| !paths.is_empty())
     };
     // Only Gemini knows which of these it trusts, so beside them orca adds nothing, and its commands prompt.
     let system = ["/etc/gemini-cli", "/Library/Application Support/GeminiCli"].map(Path::new);
     let system = system.iter().flat_map(|dir| [dir.join("settings.json"), dir.join("system-defaults.json")]);
+    // A variable moves the system's settings, and its defaults are then beside them.
+    let [settings, defaults] = ["SETTINGS", "DEFAULTS"]
+        .map(|part| var(launch.own_env, &format!("GEMINI_CLI_SYSTEM_{part}_PATH")).map(PathBuf::from));
+    let beside = settings.as_ref().map(|settings| settings.with_file_name("system-defaults.json"));
     if system
+        .chain([settings, defaults, beside].into_iter().flatten())
         .chain(launch.projects().map(|folder| folder.join(".gemini/settings.json")))
         .any(|settings| named(&settings).is_some())
     {
@@ -216,7 +144,7 @@ fn policies(launch: &Launch) -> Result<Vec<String>> {
         let prefixes: Vec<&str> = commands.iter().map(|command| command.trim_end_matches(" *")).collect();
         json!({"toolName": "run_shell_command", "commandPrefix": prefixes, "decision": "allow", "priority": 0, "modes": modes})
     };
-    let (ours, dir) = (launch.dir.join("policy.toml"), folder(launch.own_env));
+    let ours = launch.dir.join("policy.toml");
     let rules = match launch.unattended {
         Some(_) => unattended_rules(),
         None => vec![rule(launch.allowed, &["default", "autoEdit"]), rule(launch.harmless, &["plan"])],

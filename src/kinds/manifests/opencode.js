@@ -1,5 +1,5 @@
 // Gives orca OpenCode's events as hooks, and starts a turn when orca rings.
-import { spawn } from "node:child_process";
+import { callHook, listen } from "./call-hook.js";
 
 const settings = {};
 
@@ -28,7 +28,7 @@ const withoutAsking = (rules) => {
   const denied = Object.entries(table(own.external_directory)).filter(([, action]) => action === "deny");
   const external_directory = { "*": "deny", ...Object.fromEntries(denied), ...ownFolders() };
   const all = { ...own, ...ASKS_BY_DEFAULT, read: { ...ASKS_BY_DEFAULT.read, ...table(own.read) }, external_directory };
-  if (table(rules)["*"] === "ask") for (const name of [...CONFINED, ...HARMLESS]) all[name] = { "*": "allow", ...table(all[name]) };
+  if (table(rules)["*"] === "ask") for (const name of [...CONFINED, ...HARMLESS]) all[name] = typeof all[name] === "object" ? { "*": "allow", ...all[name] } : (all[name] ?? "allow");
   return all;
 };
 const ownFolders = () => Object.fromEntries(settings.folders.map((folder) => [`${folder}/*`, "allow"]));
@@ -61,29 +61,7 @@ export const Orca = async ({ client, directory }) => {
   let notices = "";
   const subagents = new Set();
 
-  // Resolves to the hook's answer. A hook that fails has no answer, and never stops the agent.
-  const run = (payload) =>
-    new Promise((resolve) => {
-      const child = spawn(settings.orca, ["hook", "opencode"], { stdio: ["pipe", "pipe", "ignore"] });
-      let output = "";
-      child.stdout.setEncoding("utf8").on("data", (text) => (output += text));
-      child.on("error", () => resolve({})).stdin.on("error", () => {});
-      child.on("close", () => {
-        try {
-          const answer = JSON.parse(output);
-          resolve({ context: answer.hookSpecificOutput?.additionalContext, shown: answer.systemMessage, refusal: answer.reason });
-        } catch {
-          resolve({});
-        }
-      });
-      child.stdin.end(JSON.stringify(payload));
-    });
-  // One at a time, since a hook that nothing waits for could be overtaken by the next turn's.
-  let lastHook = Promise.resolve();
-  const hook = (name, fields = {}) => {
-    const payload = { hook_event_name: name, session_id: session, turn_id: turn, cwd: directory, ...fields };
-    return (lastHook = lastHook.then(() => run(payload)).catch(() => ({})));
-  };
+  const hook = (name, fields = {}) => callHook(settings, { hook_event_name: name, session_id: session, turn_id: turn, cwd: directory, ...fields });
 
   // The person can change session, mode or model without any event. A ring says what the screen
   // shows, and goes unanswered unless that is what the last prompt used; orca then pastes it instead.
@@ -96,11 +74,6 @@ export const Orca = async ({ client, directory }) => {
     if (sameSession && sameMode) client.session.promptAsync({ path: { id: session }, body }).catch(() => {});
   };
   let listener;
-  const listen = () => {
-    listener = spawn("sh", ["-c", 'exec cat <>"$0"', settings.channel], { stdio: ["ignore", "pipe", "ignore"] });
-    listener.stdout.setEncoding("utf8").on("data", ring);
-    process.on("exit", () => listener.kill());
-  };
 
   return {
     config: async (config) => {
@@ -128,7 +101,7 @@ export const Orca = async ({ client, directory }) => {
         primer = (await hook("start")).context;
       }
       mode = { agent: message.agent, model: message.model, variant: input.variant };
-      if (settings.channel && !listener) listen();
+      if (settings.channel) listener ??= listen(settings, ring);
       if (!running) turn = message.id;
       [running, unheard] = [true, true];
       const prompt = parts.map((part) => part.text ?? "").join("");

@@ -1,86 +1,57 @@
-//! Codex. Hooks, and trust in exactly those hooks, are given as `-c` overrides.
+//! Codex's `-c` overrides, which must carry the person's own settings along, and the hashes by which it trusts hooks.
 
-use super::hook::{Event, Moment};
-use super::unattended::Confinement;
-use super::usage::{self, Usage};
-use super::{Env, Fate, Kind, Launch, Log, Plan};
+use super::{NONE, Parts};
+use crate::kinds::hook::{Event, Moment};
+use crate::kinds::{Env, Kind, Launch, Plan, read_settings};
 use crate::sys::{files, folders, text};
 use anyhow::{Result, ensure};
 use serde_json::json;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
-pub static KIND: Kind = Kind {
-    name: "codex",
-    package: "@openai/codex",
-    tested: "0.177.4",
-    rules: include_str!("codex.toml"),
-    marker: "CODEX_THREAD_ID",
-    session_vars: &["CODEX_SESSION_ID", "CODEX_SANDBOX_NETWORK_DISABLED"],
-    skill_dirs: &[".agents/skills", ".codex/skills"],
-    project_settings: &[".codex"],
-    events: &[
-        ("SessionStart", Moment::Start),
-        ("UserPromptSubmit", Moment::Prompt),
-        ("PreModelRequest", Moment::Request),
-        ("PreToolUse", Moment::BeforeTool),
-        ("PostToolUse", Moment::AfterTool),
-        ("Stop", Moment::Stop),
-        ("Interrupt", Moment::Interrupt),
-    ],
-    installs: None,
+pub const PARTS: Parts = Parts {
     launch,
-    resumes_anywhere: true,
-    hook_allows: false,
-    notices_at: Moment::BeforeTool,
-    forgot: None,
-    log: Log::Firm,
-    fate: |_, _| Fate::Unread,
-    usage: Usage {
-        marks: &["\"token_usage_record\""],
-        read: |entry| {
-            let record = &entry["payload"];
-            usage::request(entry, &record["response_id"], &record["usage"], &["input_tokens"], &["output_tokens"])
-        },
-        ..Usage::NONE
+    rewrite: keep_from_allow_rules,
+    never_asks: |kind, own_env, args| {
+        let own = Settings::read(&kind.home(own_env), args);
+        own.get("approval_policy").is_some_and(|(_, policy)| policy.as_str() == Some("never"))
+            || values(args, "-a", "--ask-for-approval").any(|policy| policy == "never")
+            || args.iter().any(|arg| ["--yolo", "--dangerously-bypass-approvals-and-sandbox"].contains(&&**arg))
     },
-    confinement: Confinement {
-        refused_tools: &["request_user_input", "request_permissions", "codex_tui"],
-        rewrite: keep_from_allow_rules,
-        asks: |own_env, args| {
-            let by_policy = Settings::read(own_env, args)
-                .get("approval_policy")
-                .is_some_and(|(_, policy)| policy.as_str() == Some("never"));
-            let by_option = values(args, "-a", "--ask-for-approval").any(|policy| policy == "never")
-                || args.iter().any(|arg| UNCONFINED.contains(&&**arg));
-            (!by_policy && !by_option).then_some("before a command that is to leave its sandbox")
-        },
-        ..Confinement::NOTHING_TO_CONFINE
-    },
+    ..NONE
 };
 
-const UNCONFINED: [&str; 2] = ["--yolo", "--dangerously-bypass-approvals-and-sandbox"];
+/// The models for which the tested release offers a successor. Its cache has those that it has heard of since.
+const SUCCESSORS: [(&str, &str); 4] = [
+    ("gpt-5.6-sol", "gpt-6-sol"),
+    ("gpt-5.6-terra", "gpt-6-sol"),
+    ("gpt-5.6-luna", "gpt-6-luna"),
+    ("gpt-5.5", "gpt-6-sol"),
+];
 
-fn home(own_env: &Env) -> PathBuf {
-    super::var(own_env, "CODEX_HOME").map_or_else(|| files::home().join(".codex"), Into::into)
+/// Nobody watches a worker start, and it would wait at the offer of a newer release or model.
+fn without_offers(home: &Path) -> [String; 2] {
+    let cache = read_settings(&home.join("models_cache.json"));
+    let cached = cache["models"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|model| Some((model["slug"].as_str()?, model["upgrade"]["model"].as_str()?)));
+    let seen: Table = SUCCESSORS.into_iter().chain(cached).map(|(old, new)| (old.into(), new.into())).collect();
+    ["check_for_update_on_startup=false".into(), format!("notice.model_migrations={}", Value::from(seen))]
 }
 
 /// A line runs outside the sandbox if a rule allows each command in it. So one more is added, which none does.
 /// Rules that forbid still hold.
-fn keep_from_allow_rules(event: &Event) -> Option<String> {
+fn keep_from_allow_rules(kind: &Kind, event: &Event) -> Option<String> {
     let line = event.command().filter(|line| event.is_shell() && !line.starts_with("apply_patch"))?;
     let places =
-        event.cwd.ancestors().map(|folder| folder.join(".codex")).chain([home(&Env::new()), "/etc/codex".into()]);
+        event.cwd.ancestors().map(|folder| folder.join(".codex")).chain([kind.home(&Env::new()), "/etc/codex".into()]);
     places.flat_map(|place| folders::children(&place.join("rules"))).next().map(|_| format!(": sandboxed; {line}"))
 }
 
-/// Its own sandbox, and no asking to leave it. A permission profile of the person's stays, with what it denies.
+/// A permission profile of the person's stays, with what it denies.
 fn confine(own: &Settings, plan: &mut Plan) -> Result<()> {
-    plan.remove_options(
-        &[&UNCONFINED[..], &["--full-auto", "--approve-for-me"]].concat(),
-        &["-s", "--sandbox", "-a", "--ask-for-approval"],
-    );
-    plan.flags("--ask-for-approval", ["never"]);
     match own.get("default_permissions").and_then(|(_, name)| name.as_str()).filter(|name| !name.starts_with(':')) {
         None => plan.flags("--sandbox", ["workspace-write"]),
         Some(profile) => {
@@ -92,35 +63,27 @@ fn confine(own: &Settings, plan: &mut Plan) -> Result<()> {
     Ok(())
 }
 
-fn launch(launch: &Launch) -> Result<Plan> {
-    let (mut plan, own) = (Plan::default(), Settings::read(launch.own_env, launch.args));
+fn launch(kind: &Kind, launch: &Launch, plan: &mut Plan) -> Result<()> {
+    let home = kind.home(launch.own_env);
+    let own = Settings::read(&home, launch.args);
     ensure!(
         !values(launch.args, "-c", "--config").any(|setting| setting.starts_with("hooks")),
         "orca's hooks would replace those given to Codex with -c; move yours to its hooks.json"
     );
-    plan.flags("resume", launch.resume);
-    plan.args.extend(Plan::new(launch, &["resume", "fork", "--last"]).args);
-    launch.unattended.iter().try_for_each(|_| confine(&own, &mut plan))?;
+    launch.unattended.iter().try_for_each(|_| confine(&own, plan))?;
     // Under the shared daemon, every session's tool calls get the first session's environment.
     if !launch.args.iter().any(|arg| arg == "--no-daemon") {
         plan.args.push("--no-daemon".into());
     }
-    // It would ask which folder to use, if the conversation began in another.
-    plan.flags("-c", launch.resume.map(|_| "tui.resume_cwd=\"current\""));
     plan.args.extend(own.grant(launch));
-    plan.flags("--model", launch.model);
-    // A login shell may reset PATH, and orca would not be found. The environment is the person's anyway.
-    plan.flags("-c", ["allow_login_shell=false"]);
-    // At 90% of a usage limit it would offer another model in a dialog, and wait there all night.
-    plan.flags("-c", ["notice.hide_rate_limit_model_nudge=true"]);
     plan.flags("-c", own.environment(launch));
-    let command = KIND.hook_command(launch.orca);
+    plan.flags("-c", without_offers(&home).into_iter().filter(|_| launch.is_worker));
+    let (command, events) = (kind.hook_line(launch.orca), kind.hooks.iter().flat_map(|hooks| &hooks.events));
     let handler = format!("[{{hooks=[{{type=\"command\",command={}}}]}}]", Value::from(command.as_str()));
-    plan.flags("-c", KIND.events.iter().map(|(event, _)| format!("hooks.{event}={handler}")));
-    let trusted: Vec<String> = KIND.events.iter().map(|&(event, moment)| trust(event, moment, &command)).collect();
+    plan.flags("-c", events.clone().map(|(event, _)| format!("hooks.{event}={handler}")));
+    let trusted: Vec<String> = events.map(|(event, &moment)| trust(event, moment, &command)).collect();
     plan.flags("-c", [format!("hooks.state={{{}}}", trusted.join(","))]);
-    plan.flags("--", launch.prompt);
-    Ok(plan)
+    Ok(())
 }
 
 /// What an option is given, in each of its spellings.
@@ -137,8 +100,7 @@ fn values<'a>(args: &'a [String], short: &'a str, long: &'a str) -> impl DoubleE
 struct Settings(Vec<(PathBuf, Table)>);
 
 impl Settings {
-    fn read(own_env: &Env, args: &[String]) -> Self {
-        let home = home(own_env);
+    fn read(home: &Path, args: &[String]) -> Self {
         let profile = values(args, "-p", "--profile").next_back().map(|name| home.join(format!("{name}.config.toml")));
         let saved = profile.into_iter().chain([home.join("config.toml"), "/etc/codex/config.toml".into()]);
         let saved = saved.filter_map(|file| Some((file.parent()?.into(), std::fs::read_to_string(&file).ok()?)));
@@ -197,6 +159,9 @@ impl Settings {
         if let Some(path) = self.get(&format!("{POLICY}.set.PATH")).and_then(|(_, path)| path.as_str()) {
             env.insert("PATH".into(), format!("{path}:{}", launch.orca.rsplit_once('/').unwrap_or_default().0));
         }
+        // With one of these, whatever is not included is stripped.
+        let filters = self.0.iter().filter_map(|(_, table)| table.get(POLICY)?.get("filters")?.as_table());
+        let has_includes = filters.flat_map(Table::values).any(|action| action.as_str() == Some("include"));
         let only = self.get(&format!("{POLICY}.include_only")).and_then(|(_, names)| names.as_array());
         let only = only.filter(|names| !names.is_empty()).map(|names| {
             let names: Vec<Value> = names.iter().cloned().chain(env.keys().map(|name| name.as_str().into())).collect();
@@ -205,6 +170,7 @@ impl Settings {
         env.iter()
             .map(|(name, value)| format!("{POLICY}.set.{name}={}", Value::from(value.as_str())))
             .chain(only)
+            .chain(env.keys().filter(|_| has_includes).map(|name| format!("{POLICY}.filters.{name}=\"include\"")))
             .collect()
     }
 }
