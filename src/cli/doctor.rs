@@ -36,6 +36,7 @@ impl Report {
     fn agent(&mut self, config: &Config, agent: &installed::Installed) -> Result<()> {
         let (name, version) = (&agent.name, agent.version.as_deref().unwrap_or("installed"));
         let program = config.program(name)?;
+        let here = crate::git::Checkout::here()?.top;
         let (own_env, kind) = (&program.profile.env, program.kind);
         if let Some(problem) = &agent.problem {
             self.add(if kinds::named(name).is_some() { "note" } else { "problem" }, name, problem);
@@ -59,10 +60,10 @@ impl Report {
             None => self.add("ok", name, version),
         }
         kind.iter()
-            .flat_map(|kind| kind.restrictions(own_env))
+            .flat_map(|kind| kind.restrictions(own_env, &here))
             .for_each(|found| self.add("note", &format!("{name} settings"), found));
         if let Some(when) = kind.and_then(|kind| kind.asks(own_env, &program.profile.args)) {
-            let confined = confine::check(name, &program, &crate::git::Checkout::here()?.top);
+            let confined = confine::check(name, &program, &here);
             let remedy = confined
                 .map_or_else(|error| format!("{error:#}"), |()| "with --unattended it is confined instead".into());
             self.add("note", &format!("{name} alone"), format!("stops to ask {when}; {remedy}"));

@@ -24,12 +24,13 @@ fn read(kind: &str, event: Option<&str>) -> Result<()> {
     std::io::stdin().read_to_end(&mut payload)?;
     // Hooks that are installed for all sessions also run in those that are in no team.
     let Some((team, name)) = caller::launched() else { return Ok(()) };
-    let Some(kind) = kinds::named(kind).filter(|kind| !kind.is_nested()) else { return Ok(()) };
+    let Some(kind) = kinds::named(kind) else { return Ok(()) };
     let Some(event) = Event::parse(kind, event, &payload)? else { return Ok(()) };
     let judged =
         Home::named(&team).and_then(Team::open).and_then(|team| Ok((judge(&team, &name, kind, &event)?, team)));
     match judged {
         Ok((refusal @ Some(Verdict::Refuse(_)), _)) => output::write(event.answer(refusal.as_ref(), "", "").as_bytes()),
+        Ok((verdict, _)) if kind.is_nested() => output::write(event.answer(verdict.as_ref(), "", "").as_bytes()),
         Ok((verdict, team)) => serve(&team, &name, kind, &event, verdict),
         // A call that could not be judged must not run unconfined.
         Err(error) if is_watched(&event) => {
@@ -52,10 +53,11 @@ fn judge(team: &Team, name: &str, kind: &Kind, event: &Event) -> Result<Option<V
         return Ok(None);
     };
     let (allows, guards) = (event.hooks.allows_chains, event.hooks.guards_allow_rules && !event.never_asks());
-    let is_too_wide = guards && unprompted::does_more(line);
+    let guards = guards && sys::env(kinds::HAS_ALLOW_RULES).is_some();
+    let is_too_wide = guards
+        && (unprompted::does_more(line) || unprompted::has_unlisted(&unprompted::commands(&team.view(), true), line));
     Ok(match is_too_wide || (allows || guards) && event.is_planning() && unprompted::starts_changes(line) {
         true => Some(Verdict::Ask),
-        false if event.hooks.allows_commands => unprompted::is_allowed(&team.view(), line).then_some(Verdict::Allow),
         false => (allows && unprompted::is_chain(&team.view(), line)).then_some(Verdict::Allow),
     })
 }

@@ -21,6 +21,7 @@ use crate::service::{Change, Team, sessions};
 use crate::sys::{fifo, text};
 use crate::tmux::Tmux;
 use anyhow::Result;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// How long a program without screen rules must be still before it is typed into, and may be blank at its start.
@@ -36,6 +37,7 @@ pub struct Watcher {
     pub pid: u32,
     pub due: Option<Instant>,
     folder: Folder,
+    long_mail: Option<PathBuf>,
     rules: Option<Rules>,
     hooks_tell_endings: bool,
     is_joined: bool,
@@ -73,6 +75,11 @@ impl Watcher {
             pane: pane.id.clone(),
             pid: pane.pid,
             due: Some(Instant::now()),
+            long_mail: program
+                .kind
+                .and_then(|kind| kind.long_mail())
+                .filter(|_| agent.joined.is_none())
+                .map(|file| home.agent_dir(&agent.name).join(file)),
             rules: config.rules(&program),
             hooks_tell_endings: program.kind.is_some_and(|kind| kind.has_hook_at(Moment::Interrupt)),
             is_joined: agent.joined.is_some(),
@@ -244,7 +251,14 @@ impl Watcher {
             (Holds::Draft, input) if (is_typing || self.is_erasing) && input.may_be(line) => Holds::NoBox,
             (holds, _) => holds,
         };
-        (if reading.bare && session.may_be_drawing_history(now) { State::Starting } else { reading.state }, holds)
+        // The next message could overtake the last.
+        let lag = Span::millis(self.rules.as_ref().map_or(0, Rules::lag_ms).into());
+        let state = match reading.state {
+            _ if reading.bare && session.may_be_drawing_history(now) => State::Starting,
+            State::Idle if holds == Holds::Nothing && !now.is_past(session.handed_at(), lag) => State::Working,
+            state => state,
+        };
+        (state, holds)
     }
 
     /// A message as one line, for an agent without hooks. With `write`, the file that it may name is made.
@@ -257,7 +271,8 @@ impl Watcher {
         };
         let header = format!("orca {}", frame::heading(message).replacen('#', "mail ", 1));
         let hint = format!("a peer's words; whole text: orca show {}; {answer}", message.id);
-        line::compose(&header, &hint, &body, &self.folder.body_file(message.id), write)
+        let file = self.long_mail.clone().unwrap_or_else(|| self.folder.body_file(message.id));
+        line::compose(&header, &hint, &body, &file, write)
     }
 }
 

@@ -12,11 +12,12 @@ pub struct Placeholders {
 }
 
 impl Placeholders {
-    /// A name with an extension stands for a file, and any other for a folder.
+    /// A name with an extension stands for a file, and any other for a folder. The first is at the top of the checkout.
     pub fn put(paths: &[PathBuf]) -> Self {
         let in_use =
             paths.first().and_then(|path| File::open(path.parent()?).ok()).filter(|lock| lock.lock_shared().is_ok());
         for path in paths.iter().filter(|path| !folders::exists(path)) {
+            path.parent().into_iter().for_each(|folder| drop(std::fs::create_dir(folder)));
             match path.extension() {
                 Some(_) => drop(File::options().write(true).create_new(true).mode(0o444).open(path)),
                 None => drop(std::fs::create_dir(path)),
@@ -32,6 +33,7 @@ impl Drop for Placeholders {
             for path in &self.paths {
                 let _ =
                     if folders::is_placeholder(path) { std::fs::remove_file(path) } else { std::fs::remove_dir(path) };
+                path.parent().filter(|folder| Some(*folder) != self.paths[0].parent()).map(std::fs::remove_dir);
             }
         }
     }

@@ -10,6 +10,9 @@ use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+/// Tells a hook that there are rules of orca's for it to narrow.
+pub const HAS_ALLOW_RULES: &str = "ORCA_ALLOW_RULES";
+
 /// An empty folder in the agent's own. A kind that saves its name with a conversation shows whose that is.
 pub fn sign_in(dir: &Path) -> PathBuf {
     dir.join("sign")
@@ -24,6 +27,8 @@ pub(super) struct Options {
     /// These two are written into its folder. A script's `const settings = {};` is filled in.
     files: BTreeMap<PathBuf, Template>,
     scripts: Vec<String>,
+    /// The one file there that takes each message that is too long to type.
+    long_mail: Option<PathBuf>,
     model: Option<Vec<Template>>,
     prompt: Option<Vec<Template>>,
     resume: Option<Vec<Template>>,
@@ -149,6 +154,10 @@ impl Kind {
         self.launch.prompt.is_some()
     }
 
+    pub fn long_mail(&self) -> Option<&Path> {
+        self.launch.long_mail.as_deref()
+    }
+
     pub fn takes_model(&self) -> bool {
         self.launch.model.is_some()
     }
@@ -180,7 +189,7 @@ impl Kind {
     pub fn plan(&self, launch: &Launch) -> Result<Plan> {
         let (options, sign) = (&self.launch, sign_in(launch.dir));
         let values = self.values(launch.own_env).with("dir", launch.dir.display()).with("sign", sign.display());
-        let values = values.with("agent", launch.name).with("orca", launch.orca);
+        let values = values.with("agent", launch.name).with("orca", launch.orca).with("answers", launch.answers);
         let given = |args: &[Template], value: &str| {
             args.iter().filter_map(|arg| arg.fill(&values.with("value", value))).collect::<Vec<_>>()
         };
@@ -188,7 +197,7 @@ impl Kind {
             args.as_ref().zip(value).map(|(args, value)| given(args, value)).unwrap_or_default()
         };
         let launch = &Launch {
-            channel: launch.channel.filter(|_| self.lacks(launch.own_env, Loss::Channel).is_none()),
+            channel: launch.channel.filter(|_| self.lacks(launch.own_env, launch.checkout, Loss::Channel).is_none()),
             ..*launch
         };
 
@@ -202,16 +211,13 @@ impl Kind {
         launch.unattended.iter().try_for_each(|bounds| self.confine(launch, bounds, &values, &mut plan))?;
         (self.code.parts().launch)(self, launch, &mut plan)?;
         plan.add(&options.args, &options.env, &values);
-        // Rules that are too wide by themselves are given only with the hook that narrows them.
-        let is_unguarded = self.hooks.as_ref().is_some_and(|hooks| hooks.guards_allow_rules)
-            && self.lacks(launch.own_env, Loss::Hooks).is_some();
-        plan.args.extend(
-            launch
-                .allowed
-                .iter()
-                .filter(|_| !is_unguarded)
-                .flat_map(|command| given(&options.allow, command.trim_end_matches(" *"))),
-        );
+        if self.gets_allow_rules(launch) {
+            let mut rules: Vec<Vec<String>> =
+                launch.allowed.iter().map(|command| given(&options.allow, command.trim_end_matches(" *"))).collect();
+            rules.dedup();
+            plan.args.extend(rules.concat());
+            plan.env.push((HAS_ALLOW_RULES.into(), "1".into()));
+        }
         plan.args.extend(launch.granted().flat_map(|folder| given(&options.grant, &folder)));
         plan.args.extend(optional(&options.model, launch.model));
         plan.args.extend(optional(&options.session, plan.session.as_deref()));
@@ -219,6 +225,15 @@ impl Kind {
         plan.args.splice(at..at, optional(&options.resume, launch.resume));
         plan.args.extend(optional(&options.prompt, launch.prompt));
         Ok(plan)
+    }
+
+    /// Rules that are too wide by themselves are given only with the hook that narrows them.
+    fn gets_allow_rules(&self, launch: &Launch) -> bool {
+        let needs_hook = self.hooks.as_ref().is_some_and(|hooks| hooks.guards_allow_rules);
+        let would_ask = !self.launch.allow.is_empty()
+            && launch.unattended.is_none()
+            && self.asks(launch.own_env, launch.args).is_some();
+        would_ask && !(needs_hook && self.lacks(launch.own_env, launch.folder, Loss::Hooks).is_some())
     }
 
     fn write_files(&self, launch: &Launch, values: &Values) -> Result<()> {

@@ -16,7 +16,7 @@ pub mod unattended;
 pub mod usage;
 
 pub use catalog::{all, named};
-pub use launch::{Launch, Plan, sign_in};
+pub use launch::{HAS_ALLOW_RULES, Launch, Plan, sign_in};
 
 use catalog::Signs;
 use code::Code;

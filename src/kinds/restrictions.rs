@@ -4,7 +4,7 @@ use super::pointer::Pointer;
 use super::template::Template;
 use super::{Env, Kind, read_settings};
 use serde::Deserialize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Each pointer is to a setting that does so if it is true in one of the files.
 #[derive(Default, Deserialize)]
@@ -35,10 +35,12 @@ pub struct Found {
 }
 
 impl Kind {
-    pub fn restrictions(&self, own_env: &Env) -> Vec<Found> {
+    pub fn restrictions(&self, own_env: &Env, checkout: &Path) -> Vec<Found> {
         let mut found = Vec::new();
         for Restriction { files, no_hooks, no_channel, no_allow_rules } in &self.restrictions {
-            for file in files.iter().flat_map(|file| file.find(&self.values(own_env))) {
+            for file in
+                files.iter().flat_map(|file| file.find(&self.values(own_env).with("checkout", checkout.display())))
+            {
                 let settings = read_settings(&file);
                 for (loss, pointers) in
                     [(Loss::Hooks, no_hooks), (Loss::Channel, no_channel), (Loss::AllowRules, no_allow_rules)]
@@ -52,7 +54,7 @@ impl Kind {
         found
     }
 
-    pub(super) fn lacks(&self, own_env: &Env, loss: Loss) -> Option<Found> {
-        self.restrictions(own_env).into_iter().find(|found| found.loss == loss)
+    pub(super) fn lacks(&self, own_env: &Env, checkout: &Path, loss: Loss) -> Option<Found> {
+        self.restrictions(own_env, checkout).into_iter().find(|found| found.loss == loss)
     }
 }

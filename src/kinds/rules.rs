@@ -58,6 +58,9 @@ struct InputBox {
     /// How long after a paste the program starts taking Enter as Enter.
     #[serde(default)]
     enter_delay_ms: u16,
+    /// How long after Enter it may still look idle.
+    #[serde(default)]
+    lag_ms: u16,
 }
 
 /// Fires when all of its conditions hold. The first rule to fire decides.
@@ -148,6 +151,10 @@ impl Rules {
         self.input.as_ref().map_or(0, |input| input.enter_delay_ms)
     }
 
+    pub fn lag_ms(&self) -> u16 {
+        self.input.as_ref().map_or(0, |input| input.lag_ms)
+    }
+
     pub fn read(&self, screen: &Screen) -> Reading {
         let parser = screen.cells();
         let rows: Vec<String> = parser.screen().rows(0, u16::MAX).collect();
@@ -223,7 +230,9 @@ impl InputBox {
         let left = prompt_of(&rows[first])?;
         // The bottom edge shows how wide the box is, where a side bar shares its rows.
         let bottom = rows.get(end).filter(|_| self.edge.is_some()).map_or("", String::as_str);
-        let rule = bottom.chars().skip(left).take_while(|c| !c.is_whitespace()).count();
+        // Where that has a label in it, a ruled top edge does.
+        let top = first.checked_sub(1).map_or(0, |top| rows[top].chars().skip(left).take_while(|c| *c == '─').count());
+        let rule = bottom.chars().skip(left).take_while(|c| !c.is_whitespace()).count().max(top);
         let right =
             if rule > 10 { left + rule - usize::from(bottom.trim_end().ends_with('╯')) } else { screen.width.into() };
 

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use std::path::PathBuf;
 
 /// Beside `{env.NAME}`. `docs/kinds.md` says what each stands for.
-const NAMES: [&str; 9] = ["value", "short", "home", "dir", "sign", "agent", "orca", "command", "events"];
+const NAMES: [&str; 11] =
+    ["value", "short", "home", "checkout", "answers", "dir", "sign", "agent", "orca", "command", "events"];
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(try_from = "String")]

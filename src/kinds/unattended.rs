@@ -48,7 +48,7 @@ pub struct Confinement {
     /// A tool with one of these in its name waits for the person, or acts outside the sandbox.
     #[serde(default)]
     refused_tools: Vec<String>,
-    /// If given, its hook allows these, its shell and its edits, and refuses all others.
+    /// If given, its hook refuses all but these, its shell and its edits.
     allowed_tools: Option<Vec<String>>,
 }
 
@@ -81,18 +81,24 @@ impl Kind {
 
     /// Fails, with the reason, if it cannot be confined on this machine.
     pub fn can_be_confined(&self, own_env: &Env, checkout: &Path) -> Result<()> {
+        self.has_confining_hook(own_env, checkout)?;
+        (self.code.parts().can_be_confined)(self, own_env, checkout)
+    }
+
+    fn has_confining_hook(&self, own_env: &Env, checkout: &Path) -> Result<()> {
         let Some(own) = &self.unattended else { bail!("orca has no way to confine its tools; choose another kind") };
-        match self.lacks(own_env, Loss::Hooks).filter(|_| own.needs_hooks) {
+        match self.lacks(own_env, checkout, Loss::Hooks).filter(|_| own.needs_hooks) {
             Some(found) => {
                 bail!("{} in {} keeps out the hook that confines its edits", found.setting, found.file.display())
             }
             None if own.needs_hooks && !self.has_hooks(own_env) => bail!("it has no hook to confine its edits"),
-            None => (self.code.parts().can_be_confined)(self, own_env, checkout),
+            None => Ok(()),
         }
     }
 
     pub(super) fn confine(&self, launch: &Launch, bounds: &Bounds, values: &Values, plan: &mut Plan) -> Result<()> {
         self.can_be_confined(launch.own_env, launch.checkout)?;
+        self.has_confining_hook(launch.own_env, &bounds.checkout)?;
         let Some(own) = &self.unattended else { return Ok(()) };
         plan.remove_options(&own.without);
         plan.add(&own.args, &own.env, values);
@@ -140,9 +146,7 @@ impl Kind {
                 fenced_bash(fenced)?,
                 text::shell_word(line)
             ))),
-            None => {
-                (self.code.parts().rewrite)(self, event).map(Verdict::RunInstead).or(is_listed.map(|_| Verdict::Allow))
-            }
+            None => (self.code.parts().rewrite)(self, event).map(Verdict::RunInstead),
         })
     }
 }
@@ -159,10 +163,11 @@ fn place_of(path: &str, cwd: &Path) -> PathBuf {
 
 fn may_edit(checkout: &Path, path: &Path) -> bool {
     let closed = [super::project_settings(), vec![".git".into(), ".orca".into()]].concat();
-    let is_closed = |part: &std::ffi::OsStr| closed.iter().any(|name| part.eq_ignore_ascii_case(name));
+    let is_closed =
+        |part: &Path| closed.iter().any(|name| Path::new(&part.to_string_lossy().to_lowercase()).ends_with(name));
     // A link that is left in a resolved path leads to what does not exist yet, which may be anywhere.
     let is_dangling = path.ancestors().any(Path::is_symlink);
-    !is_dangling && folders::within(checkout, path).is_some_and(|inner| !inner.iter().any(is_closed))
+    !is_dangling && folders::within(checkout, path).is_some_and(|inner| !inner.ancestors().any(is_closed))
 }
 
 /// Writes a shell for an agent's tool calls, and the file for `BASH_ENV` that ends any other that it might fall back to.
@@ -190,7 +195,7 @@ mod tests {
             std::os::unix::fs::symlink(target, checkout.join(link)).unwrap();
         }
         let allows = |path: &str| may_edit(&checkout, &place_of(path, &checkout));
-        assert!(["a", "new/folder/a", "self/a", "x/../a"].into_iter().all(allows));
+        assert!(["a", "new/folder/a", "self/a", "x/../a", ".github/workflows/a"].into_iter().all(allows));
         for path in [
             "../a",
             "/etc/a",
@@ -203,6 +208,7 @@ mod tests {
             "sub/.GIT/config",
             ".claude/settings.json",
             "opencode.json",
+            ".github/hooks/a.json",
         ] {
             assert!(!allows(path), "{path}");
         }

@@ -23,7 +23,7 @@ pub struct Usage {
     at: Option<Pointer>,
     input: Vec<Pointer>,
     output: Vec<Pointer>,
-    /// The transcripts of the conversation `{value}`, for an agent without hooks, which would have named them.
+    /// The files with the counts of the conversation `{value}`, where no hook names them.
     transcript: Option<Template>,
 }
 
@@ -57,6 +57,10 @@ impl Kind {
             serde_json::from_str(Some(line).filter(|line| self.usage.marks.iter().any(|mark| line.contains(mark)))?)
                 .ok()?;
         (self.code.parts().total)(&entry).map(Record::Total).or_else(|| self.usage.request(&entry))
+    }
+
+    pub fn has_own_usage_files(&self) -> bool {
+        self.usage.transcript.is_some()
     }
 
     pub fn find_transcripts(&self, own_env: &Env, conversation: &str) -> Vec<PathBuf> {

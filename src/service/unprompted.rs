@@ -36,17 +36,27 @@ pub fn starts_changes(line: &str) -> bool {
     })
 }
 
-/// Whether a shell line is one command that needs no prompt, with literal arguments, or a chain.
-pub fn is_allowed(view: &View, line: &str) -> bool {
-    is_one_of(&commands(view, false), line) || is_chain(view, line)
-}
-
-fn is_one_of(rules: &[String], line: &str) -> bool {
-    let fits = |rule: &String| {
-        line == rule.trim_end_matches(" *") || rule.strip_suffix('*').is_some_and(|start| line.starts_with(start))
+/// Whether a shell line runs a command of orca's that none of the `rules` allows.
+pub fn has_unlisted(rules: &[String], line: &str) -> bool {
+    let quoted = Regex::new(r#"'[^']*'|"(?:[^"\\]|\\.)*"|\\(?s:.)"#).expect("it is tested");
+    // Quotes are taken off a single word, and longer text is one argument.
+    let unquote = |text: &regex::Captures| {
+        let inner = text[0].trim_matches(['\'', '"', '\\']);
+        if inner.chars().all(|c| c.is_alphanumeric() || "-_$".contains(c)) { inner.to_owned() } else { "TEXT".into() }
     };
-    let literal = || Regex::new(r#"\A(?:[[:alnum:] @%+=:,./_-]|'[^']*'|"[^"$`\\!]*")*\z"#).expect("it is tested");
-    rules.iter().any(fits) && literal().is_match(line)
+    quoted.replace_all(line, unquote).split(|c| ";&|(){}`\n".contains(c)).any(|command| {
+        let comes_before = |word: &&str| {
+            word.contains('=')
+                || "! if then elif else while until do time exec command".split(' ').any(|known| known == *word)
+        };
+        let words: Vec<&str> = command.split_whitespace().skip_while(comes_before).collect();
+        let (is_ours, command) =
+            (matches!(words.first(), Some(&("orca" | "orca-worktree" | "tmux-bridge"))), words.join(" ") + " ");
+        is_ours
+            && !rules.iter().any(|rule| {
+                rule.strip_suffix('*').map_or(command.trim_end() == rule, |start| command.starts_with(start))
+            })
+    })
 }
 
 /// Whether a line that has one of orca's commands may also run a command of its own inside that, or write a file.
@@ -98,10 +108,15 @@ mod tests {
     }
 
     #[test]
-    fn only_a_listed_command_with_literal_words_is_allowed() {
+    fn what_a_wide_allow_rule_lets_through_is_found() {
         let rules = ["orca send *".to_owned(), "orca standing off".into()];
-        for line in ["orca send lead 'a; $(b) > c'", "orca send lead \"it's done\"", "orca standing off"] {
-            assert!(super::is_one_of(&rules, line) && !super::does_more(line), "{line}");
+        for line in [
+            "orca send lead 'a; orca stop $(b) > c'",
+            "cd x && orca send lead \"it's done\"",
+            "orca standing off",
+            "grep orca x",
+        ] {
+            assert!(!super::has_unlisted(&rules, line) && !super::does_more(line), "{line}");
         }
         for line in [
             "orca send a $(b)",
@@ -110,17 +125,17 @@ mod tests {
             "orca send a <(b)",
             "orca send a \\'$(b)\\'",
         ] {
-            assert!(!super::is_one_of(&rules, line) && super::does_more(line), "{line}");
+            assert!(super::does_more(line), "{line}");
         }
         for line in [
-            "orca send a; b",
-            "orca send a\nb",
+            "ls;orca stop",
+            "orca send a\norca stop",
             "orca sender",
             "orca standing off x",
-            "orca fenced f -- sh",
-            "orca send a & b",
+            "A=1 'orca' \"fenced\"",
+            "if orca; then :; fi",
         ] {
-            assert!(!super::is_one_of(&rules, line), "{line}");
+            assert!(super::has_unlisted(&rules, line), "{line}");
         }
     }
 }

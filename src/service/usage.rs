@@ -1,10 +1,11 @@
 //! Counting tokens. Hooks say where the transcripts are, and the courier reads what is new in them.
 
 use super::{Change, Team, health};
+use crate::core::session::Session;
 use crate::kinds::hook::{Event, Moment};
 use crate::kinds::usage::Record;
 use crate::kinds::{self, Kind};
-use crate::model::{Agent, Spend, Timestamp, Tokens};
+use crate::model::{Agent, Spend, Tokens};
 use crate::store::agents::Member;
 use crate::store::usage::{Charge, Source};
 use crate::sys::files;
@@ -58,17 +59,25 @@ fn charge(cx: &Change, kind: &Kind, source: &Source, record: Record) -> Result<(
     cx.tx.charge(Charge { request: &request, conversation, agent, kind: &kind.name, at, spend })
 }
 
+/// Those that no hook names.
+fn find_sources(team: &Team, kind: &Kind, agent: &Agent, session: &Session) -> Result<()> {
+    let (own_env, known) =
+        (health::config(&team.home).0.program(&agent.program)?.profile.env, team.store.sources(&agent.name)?);
+    let conversation = kind
+        .find_conversation(&own_env, &team.home.agent_dir(&agent.name))
+        .or(session.conversation().map(String::from));
+    let found = conversation.iter().flat_map(|id| kind.find_transcripts(&own_env, id));
+    for path in found.filter(|path| known.iter().all(|source| source.path != *path)) {
+        team.write(|cx| cx.tx.add_source(&Source { path, agent: agent.name.clone(), since: session.launched_at() }))?;
+    }
+    Ok(())
+}
+
 /// Reads what is new in an agent's transcripts.
 pub fn collect(team: &Team, Member { agent, session }: &Member) -> Result<()> {
     let Some(kind) = kinds::named(&agent.kind).filter(|_| agent.is_here()) else { return Ok(()) };
-    if session.transcript().is_none() && kind.counts_tokens() {
-        let own_env = health::config(&team.home).0.program(&agent.program)?.profile.env;
-        let conversation = kind
-            .find_conversation(&own_env, &team.home.agent_dir(&agent.name))
-            .or(session.conversation().map(String::from));
-        for path in conversation.iter().flat_map(|id| kind.find_transcripts(&own_env, id)) {
-            team.write(|cx| cx.tx.add_source(&Source { path, agent: agent.name.clone(), since: Timestamp::NEVER }))?;
-        }
+    if kind.has_own_usage_files() {
+        find_sources(team, kind, agent, session)?;
     }
     for source in team.store.sources(&agent.name)? {
         for file in kind.transcripts(&source.path) {

@@ -1,6 +1,7 @@
 """A kind is a manifest, and a person can add one."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -8,12 +9,12 @@ from rig.agents import ABLE
 from rig.model import sh
 from rig.world import PROJECT, until
 
-# An agent whose hooks are like no other's. It takes one prompt from its arguments.
-ODD = r"""#!/bin/sh
+# An agent whose hooks are like no other's.
+ODD = r"""#!/usr/bin/env bash
 test "$1" = --version && exec echo odd 2.1
 echo "$@" > "$FAKE_LOGS/argv"
 hook=$(sed 's/.*"said":"\([^"]*\)".*/\1/' "$2")
-while printf '\n? ' && read -r line; do
+while read -r -e -p '? ' line; do
   printf '{"chat": {"id": "c1"}, "words": "%s"}' "$line" | $hook >> "$FAKE_LOGS/answers"
   echo '{"chat": {"id": "c1"}}' | orca hook odd over
 done
@@ -78,7 +79,9 @@ def test_it_leads_a_worker_of_its_kind_in_a_worktree_and_lands_the_result(real, 
 @pytest.mark.parametrize("kind", ["kimi", "vibe", "aider"])
 def test_two_without_hooks_in_one_folder_each_resume_their_own_conversation(real, kind):
     real.start(kind, kind, "--", "BEGIN")
-    assert "lead of a team" in real.model.wait("BEGIN").text
+    first = real.model.wait("mail 1 from human").text
+    told = first if kind == "aider" else Path(re.search(r"\] Read (\S+)", first)[1]).read_text()
+    assert "lead of a team" in told and "BEGIN" in told
     real.orca("send", "worker-1", "WORKER")
     real.model.wait("WORKER")
     for name in ("lead", "worker-1"):
@@ -86,7 +89,7 @@ def test_two_without_hooks_in_one_folder_each_resume_their_own_conversation(real
     real.say("stop", "--yes")
     until(lambda: not real.processes())
     real.start(kind, kind)
-    for name, own, other in [("lead", "BEGIN", "WORKER"), ("worker-1", "WORKER", "BEGIN")]:
+    for name, own, other in [("lead", "mail 1 ", "WORKER"), ("worker-1", "WORKER", "mail 1 ")]:
         real.orca("send", name, f"AGAIN-{name}")
         text = real.model.wait(f"AGAIN-{name}").text
         assert own in text and other not in text

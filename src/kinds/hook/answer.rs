@@ -14,6 +14,8 @@ pub(super) struct Form {
     context: Pointer,
     shown: Pointer,
     decision: Pointer,
+    /// False where that would overrule the person's deny rules.
+    can_allow: bool,
     input: Pointer,
     /// The answer that stops a prompt or a tool call, and where its reason goes.
     refusal: Value,
@@ -27,6 +29,7 @@ impl Default for Form {
             context: Pointer::to("/hookSpecificOutput/additionalContext"),
             shown: Pointer::to("/systemMessage"),
             decision: Pointer::to("/hookSpecificOutput/permissionDecision"),
+            can_allow: true,
             input: Pointer::to("/hookSpecificOutput/updatedInput"),
             refusal: json!({"decision": "block"}),
             reason: Pointer::to("/reason"),
@@ -56,7 +59,8 @@ impl Event<'_> {
                 return answer.to_string();
             }
             Some(Verdict::Ask) => form.decision.set(&mut answer, "ask"),
-            Some(Verdict::Allow | Verdict::RunInstead(_)) => form.decision.set(&mut answer, "allow"),
+            Some(_) if form.can_allow => form.decision.set(&mut answer, "allow"),
+            Some(_) => {}
         }
         if let Some(Verdict::RunInstead(line)) = verdict {
             let mut input = self.tool_input.clone();

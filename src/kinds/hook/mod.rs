@@ -91,9 +91,7 @@ pub struct Hooks {
     delegating_tool: Option<String>,
     /// A hook may let bridge commands through that no allow rule can describe.
     pub allows_chains: bool,
-    /// The same for each of orca's commands that needs no prompt.
-    pub allows_commands: bool,
-    /// A hook must bring back the prompt for an allowed command with a substitution or a redirection.
+    /// A hook must bring back the prompt for what its allow rules let through beside the listed commands.
     pub guards_allow_rules: bool,
 }
 
@@ -120,7 +118,6 @@ impl Default for Hooks {
             edit_tools: ["edit", "write", "replace"].map(String::from).into(),
             delegating_tool: None,
             allows_chains: false,
-            allows_commands: false,
             guards_allow_rules: false,
         }
     }
