@@ -36,7 +36,7 @@ pub fn survey(config: &Config) -> Result<Vec<Installed>> {
         // Only a known kind is asked: another program might take --version as a job to do.
         let version = executable.as_ref().filter(|_| kind.is_some()).and_then(|path| {
             let output =
-                process::run(std::process::Command::new(path).arg("--version"), b"", Duration::from_secs(20)).ok()?;
+                process::run(std::process::Command::new(path).arg("--version"), b"", Duration::from_secs(60)).ok()?;
             let words = String::from_utf8_lossy(&output.stdout).into_owned();
             let version = words.split_whitespace().find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
             version.map(|version| version.trim_end_matches('.').into())

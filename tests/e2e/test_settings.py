@@ -1,6 +1,7 @@
 """The round trip under the settings that people have."""
 
 import itertools
+import json
 import os
 import shutil
 import time
@@ -34,7 +35,7 @@ CODEX = {
         'shell_environment_policy.filters = { PATH = "include", HOME = "include" }',
         'shell_environment_policy.inherit = "core"',
     ],
-    "approvals": ['approval_policy = "never"', 'approval_policy = "untrusted"'],
+    "approvals": ['approval_policy = "never"', 'sandbox_mode = "danger-full-access"'],
     "model": ['model = "gpt-5.6-sol"'],
     "history": ['history.persistence = "none"'],
 }
@@ -58,11 +59,11 @@ def matrix(groups):
 
 def round_trip(real):
     """Twice, since the second ring meets the screen that a turn has left."""
-    for word in ("FIRST", "SECOND"):
+    for word in ("JOB-ONE", "JOB-TWO"):
         real.model.on(word, sh("orca done REPORTED"))
         real.wait_task(real.orca("task", "add", "--to", "worker-1", word, by="lead")["id"], "done")
         real.say("idle", "-t", "worker-1")
-    assert [real.model.count(text) for text in ("FIRST", "SECOND", "You are worker-1")] == [1, 1, 1]
+    assert [real.model.count(text) for text in ("JOB-ONE", "JOB-TWO", "You are worker-1")] == [1, 1, 1]
 
 
 def configure_codex(real, *lines):
@@ -116,7 +117,7 @@ def administer(real, files):
 
 
 def notes(real):
-    return " ".join(row["detail"] for row in real.orca("doctor") if row["subject"].endswith("settings"))
+    return " ".join(row["detail"] for row in json.loads(real.run("orca", "--json", "doctor", ok=None).stdout) if row["subject"].endswith("settings"))
 
 
 def test_claude_code_without_sideloading_is_rung_by_paste(real):
@@ -132,7 +133,7 @@ def test_with_only_managed_hooks_the_primer_comes_with_the_first_mail(real, kind
     administer(real, managed | {"codex/requirements.toml": "allow_managed_hooks_only = true\n"})
     real.start("fake", kind)
     real.model.on("mail waiting", sh("orca inbox"), "Read.", sh("orca inbox"))
-    for word in ("FIRST", "SECOND"):
+    for word in ("JOB-ONE", "JOB-TWO"):
         real.wait_receipt(real.orca("send", "worker-1", word, by="lead"))
         real.model.wait(word)
     assert real.model.count("You are worker-1") == 1 and "keeps orca's hooks out" in notes(real)
@@ -141,8 +142,10 @@ def test_with_only_managed_hooks_the_primer_comes_with_the_first_mail(real, kind
 
 def test_an_administrators_rules_for_gemini_hold_wherever_its_settings_are(real):
     rule = '[[rule]]\ntoolName = "run_shell_command"\ncommandPrefix = "echo"\ndecision = "deny"\npriority = 500\n'
-    settings = real.write("~/admin/settings.json", {"policyPaths": [str(real.write("~/admin/rules.toml", rule))]})
-    real.env["GEMINI_CLI_SYSTEM_SETTINGS_PATH"] = str(settings)
+    if os.getuid():
+        pytest.skip("it reads such settings only if they are root's")
+    administer(real, {"firm/settings.json": {"policyPaths": ["/etc/firm/rules.toml"]}, "firm/rules.toml": rule})
+    real.env["GEMINI_CLI_SYSTEM_SETTINGS_PATH"] = "/etc/firm/settings.json"
     real.start("fake", "gemini")
     real.model.on("JOB", sh("echo $((6 * 7))"))
     real.orca("send", "worker-1", "JOB")
@@ -202,9 +205,9 @@ def test_a_screen_that_no_rule_knows_costs_nothing_where_there_is_a_channel(real
         f"~/.config/orca/kinds/{kind}.toml", '[[screen.rule]]\nname = "new"\nstate = "unknown"\nscreen = "REDRAWN"\n'
     )
     real.start("fake", kind)
-    real.model.on("FIRST", "REDRAWN")
-    real.orca("send", "worker-1", "FIRST")
+    real.model.on("JOB-ONE", "REDRAWN")
+    real.orca("send", "worker-1", "JOB-ONE")
     real.wait_state("worker-1", "unknown")
-    for word in ("SECOND", "THIRD"):
+    for word in ("JOB-TWO", "JOB-THREE"):
         real.wait_receipt(real.orca("send", "worker-1", word))
-    assert real.model.count("THIRD") == 1 and real.orca("explain", "worker-1")["rule"] == "new"
+    assert real.model.count("JOB-THREE") == 1 and real.orca("explain", "worker-1")["rule"] == "new"
