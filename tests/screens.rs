@@ -45,6 +45,8 @@ fn every_captured_screen_reads_as_its_name_says() {
             };
             // OpenCode's plugin reports its errors, so its rules do not look for them.
             let ending = ending.filter(|&ending| (&*kind.name, ending) != ("opencode", Ending::Error));
+            // Aider has no box while it works.
+            let input = if (&*kind.name, state) == ("aider", State::Working) { "absent" } else { input };
             if reading.state != state
                 || ![found, "any"].contains(&input)
                 || ending.is_some() && reading.ending != ending

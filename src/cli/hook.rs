@@ -25,7 +25,13 @@ fn read(kind: &str, event: Option<&str>) -> Result<()> {
     // Hooks that are installed for all sessions also run in those that are in no team.
     let Some((team, name)) = caller::launched() else { return Ok(()) };
     let Some(kind) = kinds::named(kind) else { return Ok(()) };
-    let Some(event) = Event::parse(kind, event, &payload)? else { return Ok(()) };
+    let event = match Event::parse(kind, event, &payload) {
+        Ok(Some(event)) => event,
+        Err(error) if sys::env(confine::IS_UNATTENDED).is_some() => {
+            return output::write(kind.refusal(&format!("orca cannot read this: {error}")).as_bytes());
+        }
+        unread => return unread.map(drop),
+    };
     let judged =
         Home::named(&team).and_then(Team::open).and_then(|team| Ok((judge(&team, &name, kind, &event)?, team)));
     match judged {

@@ -18,7 +18,7 @@ use crate::service::home::Home;
 use crate::service::mail::frame::{self, RING};
 use crate::service::tasks::supervise;
 use crate::service::{Change, Team, sessions};
-use crate::sys::{fifo, text};
+use crate::sys::{fifo, files, text};
 use crate::tmux::Tmux;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -29,6 +29,8 @@ const STILL: Span = Span::millis(100);
 const BLANK_START: Span = Span::seconds(2);
 /// tmux gives the time of a window's last output to the second.
 const ACTIVITY_STEP: Span = Span::seconds(1);
+/// In bytes, of a file of long mail that goes to the model with every request.
+const EARLIER_MAIL_KEPT: usize = 20_000;
 const LOOK_AGAIN: Duration = Duration::from_millis(2);
 
 pub struct Watcher {
@@ -271,8 +273,16 @@ impl Watcher {
         };
         let header = format!("orca {}", frame::heading(message).replacen('#', "mail ", 1));
         let hint = format!("a peer's words; whole text: orca show {}; {answer}", message.id);
-        let file = self.long_mail.clone().unwrap_or_else(|| self.folder.body_file(message.id));
-        line::compose(&header, &hint, &body, &file, write)
+        let file = self.folder.body_file(message.id);
+        let line = line::compose(&header, &hint, &body, &file, write)?;
+        if let Some(collection) = self.long_mail.as_ref().filter(|_| write && !line.ends_with(&body)) {
+            let (earlier, heading) =
+                (std::fs::read_to_string(collection).unwrap_or_default(), format!("\n==> {} <==\n", file.display()));
+            if !earlier.contains(&heading) {
+                files::write(collection, text::ending(&earlier, EARLIER_MAIL_KEPT) + &heading + &body)?;
+            }
+        }
+        Ok(line)
     }
 }
 

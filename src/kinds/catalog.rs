@@ -8,7 +8,7 @@ use crate::sys::{files, folders, text};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
@@ -25,6 +25,8 @@ const SCRIPTS: &[(&str, &str)] = embedded!("call-hook.js", "claude.js", "opencod
 /// Each kind that has been read, and when the person's file for it had last been changed.
 type Loaded = BTreeMap<String, (Option<SystemTime>, &'static Kind)>;
 static LOADED: Mutex<Loaded> = Mutex::new(BTreeMap::new());
+
+const COPY: &str = "ORCA_MANIFEST";
 
 pub fn folder() -> PathBuf {
     files::xdg("XDG_CONFIG_HOME", ".config").join("orca/kinds")
@@ -71,7 +73,30 @@ fn parse(name: &str, base: Option<&str>, own: Option<&str>) -> Result<Kind> {
 }
 
 fn read(name: &str) -> Result<Kind> {
-    parse(name, built_in(name), Some(&std::fs::read_to_string(own_file(name))?))
+    read_from(name, &own_file(name))
+}
+
+fn read_from(name: &str, file: &Path) -> Result<Kind> {
+    let text = std::fs::read_to_string(file)?;
+    let kind = parse(name, built_in(name), Some(&text))?;
+    match kind.mistake() {
+        Some((words, problem)) => Err(text::mistake_at(&text, text.find(&words).unwrap_or(0), &problem)),
+        None => Ok(kind),
+    }
+}
+
+/// Copies the person's manifest into an agent's folder, for its hooks to fall back on. Gives the variable that names the copy.
+pub(super) fn keep_copy(name: &str, dir: &Path) -> Result<Option<(String, String)>> {
+    let copy = dir.join("kind").join(format!("{name}.toml"));
+    if read(name).is_ok() {
+        files::write(&copy, std::fs::read(own_file(name))?)?;
+    }
+    Ok(copy.exists().then(|| (COPY.into(), copy.display().to_string())))
+}
+
+fn read_copy(name: &str) -> Option<Kind> {
+    let copy = PathBuf::from(crate::sys::env(COPY)?);
+    read_from(name, Some(&copy).filter(|copy| copy.file_stem().is_some_and(|stem| stem == name))?).ok()
 }
 
 /// Fails, naming the file and the line, if one of the person's manifests has a mistake.
@@ -90,7 +115,7 @@ pub fn check() -> Result<()> {
     own_names().iter().try_for_each(|name| check(name).with_context(|| own_file(name).display().to_string()))
 }
 
-/// While the person's file has a mistake, it is the kind as this process last read it, or as it is built in.
+/// While the person's file has a mistake, it is the kind as this process last read it, as its agent was started, or as it is built in.
 pub fn named(name: &str) -> Option<&'static Kind> {
     let changed_at =
         crate::model::is_name(name).then(|| own_file(name).metadata().and_then(|meta| meta.modified()).ok())?;
@@ -101,6 +126,7 @@ pub fn named(name: &str) -> Option<&'static Kind> {
     }
     let keep = |kind| &*Box::leak(Box::new(kind));
     let own = changed_at.and_then(|_| read(name).ok().map(keep).or(last.map(|(_, kind)| kind)));
+    let own = own.or_else(|| read_copy(name).filter(|_| changed_at.is_some() || built_in(name).is_none()).map(keep));
     let kind = own.or_else(|| parse(name, Some(built_in(name)?), None).ok().map(keep))?;
     loaded.insert(name.into(), (changed_at, kind));
     Some(kind)
@@ -153,7 +179,7 @@ mod tests {
     fn every_built_in_manifest_parses_and_has_its_signs_at_its_head() {
         for (name, text) in BUILT_IN {
             let kind = parse(name, Some(text), None).unwrap();
-            assert!(kind.rules().is_some(), "{name}");
+            assert!(kind.screen.clone().unwrap().try_into::<Rules>().is_ok() && kind.mistake().is_none(), "{name}");
             let (head, whole): (Signs, _) =
                 (toml::from_str(text.split(HEAD_ENDS).next().unwrap()).unwrap(), kind.signs());
             assert_eq!(
@@ -169,6 +195,19 @@ mod tests {
             parse("claude", built_in("claude"), Some("\u{feff}tested = '9'\r\n[hooks]\r\nevents.New = 'stop'\r\n"))
                 .unwrap();
         assert_eq!((&*kind.tested, kind.hooks.unwrap().events.len(), &*kind.marker), ("9", 8, "CLAUDE_PID"));
+    }
+
+    #[test]
+    fn so_does_one_that_only_shows_when_a_text_is_filled_in() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for (text, wanted) in [
+            ("[launch]\nargs = ['--root', '{checkout}']", "line 2: `{checkout}` has a placeholder"),
+            ("[hooks]\nevents.a = 'stop'\nentry = '[{command}'", "line 3: `[{command}` is not JSON"),
+        ] {
+            std::fs::write(&file, text).unwrap();
+            let error = read_from("x", file.path()).err().unwrap().to_string();
+            assert!(error.starts_with(wanted), "{error}");
+        }
     }
 
     #[test]

@@ -27,7 +27,7 @@ pub(super) struct Options {
     /// These two are written into its folder. A script's `const settings = {};` is filled in.
     files: BTreeMap<PathBuf, Template>,
     scripts: Vec<String>,
-    /// The one file there that takes each message that is too long to type.
+    /// A file there that collects the messages that are too long to type, for a model that cannot open others.
     long_mail: Option<PathBuf>,
     model: Option<Vec<Template>>,
     prompt: Option<Vec<Template>>,
@@ -132,6 +132,23 @@ impl Plan {
 }
 
 impl Options {
+    pub(super) fn mistake(&self) -> Option<(String, String)> {
+        const NAMES: [&str; 7] = ["value", "home", "dir", "sign", "answers", "agent", "orca"];
+        let plain =
+            self.args.iter().chain(self.env.values()).chain(self.files.values()).map(|text| (text, &NAMES[1..]));
+        let optional = [&self.model, &self.prompt, &self.resume, &self.session].into_iter().flatten().flatten();
+        let mut texts = plain.chain(optional.chain(&self.allow).chain(&self.grant).map(|text| (text, &NAMES[..])));
+        let (wrong, names) = texts.find(|(text, names)| !text.uses_only(names))?;
+        Some((
+            wrong.text().into(),
+            format!(
+                "`{}` has a placeholder that means nothing here, where there are {}",
+                wrong.text(),
+                names.join(", ")
+            ),
+        ))
+    }
+
     fn is_picker(&self, word: &str) -> bool {
         self.pickers.iter().any(|picker| Some(picker.as_str()) == word.split('=').next())
     }
@@ -168,6 +185,11 @@ impl Kind {
 
     pub fn resumes_anywhere(&self) -> bool {
         self.launch.resumes_anywhere
+    }
+
+    /// Whether it had been started in a conversation that [`Kind::find_conversation`] would find.
+    pub fn has_signed(&self, dir: &Path) -> bool {
+        self.launch.sessions.is_some() && sign_in(dir).exists()
     }
 
     /// The latest conversation of the agent whose folder is `dir`, for a kind that tells nobody its id.
@@ -208,6 +230,7 @@ impl Kind {
             files::private_dir(&sign)?;
         }
         self.write_files(launch, &values)?;
+        plan.env.extend(catalog::keep_copy(&self.name, launch.dir)?);
         launch.unattended.iter().try_for_each(|bounds| self.confine(launch, bounds, &values, &mut plan))?;
         (self.code.parts().launch)(self, launch, &mut plan)?;
         plan.add(&options.args, &options.env, &values);
@@ -233,7 +256,9 @@ impl Kind {
         let would_ask = !self.launch.allow.is_empty()
             && launch.unattended.is_none()
             && self.asks(launch.own_env, launch.args).is_some();
-        would_ask && !(needs_hook && self.lacks(launch.own_env, launch.folder, Loss::Hooks).is_some())
+        would_ask
+            && !(needs_hook
+                && launch.projects().any(|folder| self.lacks(launch.own_env, folder, Loss::Hooks).is_some()))
     }
 
     fn write_files(&self, launch: &Launch, values: &Values) -> Result<()> {
@@ -243,6 +268,13 @@ impl Kind {
         for name in &self.launch.scripts {
             files::write(&launch.dir.join(name), self.script(name, launch)?)?;
         }
+        let emptied = self
+            .launch
+            .long_mail
+            .iter()
+            .map(|name| launch.dir.join(name))
+            .filter(|file| launch.resume.is_none() || !file.exists());
+        emptied.into_iter().try_for_each(|file| files::write(&file, ""))?;
         self.write_hooks(launch, values)
     }
 

@@ -129,9 +129,15 @@ impl Kind {
         self.skills.iter().filter_map(|folder| folder.path(&self.values(own_env))).collect()
     }
 
-    /// `None` if orca can only watch it for stillness.
+    /// A text of its manifest that cannot be filled in, and what is wrong with it.
+    fn mistake(&self) -> Option<(String, String)> {
+        self.launch.mistake().or_else(|| self.hooks.as_ref()?.mistake())
+    }
+
+    /// `None` if orca can only watch it for stillness. Rules with a mistake know no screen, so nothing is typed.
     pub fn rules(&self) -> Option<Rules> {
-        let compile = |table: &Option<toml::Table>| table.clone()?.try_into::<Rules>().ok();
+        let compile =
+            |table: &Option<toml::Table>| table.clone().map(|table| table.try_into::<Rules>().unwrap_or_default());
         [compile(&self.own_screen), compile(&self.screen)].into_iter().flatten().reduce(|own, base| own.over(base))
     }
 

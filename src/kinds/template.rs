@@ -81,6 +81,15 @@ impl Template {
         self.fill_by(|name| values.with("~", files::home().display()).get(name))
     }
 
+    pub(super) fn text(&self) -> &str {
+        &self.0
+    }
+
+    pub(super) fn uses_only(&self, names: &[&str]) -> bool {
+        self.fill_by(|name| (names.contains(&name) || name == "~" || name.starts_with("env.")).then(String::new))
+            .is_some()
+    }
+
     pub fn path(&self, values: &Values) -> Option<PathBuf> {
         self.fill(values).map(PathBuf::from)
     }

@@ -1,6 +1,6 @@
 //! A manifest's `[unattended]`: how a kind is made to never ask, and to write only one checkout.
 
-use super::hook::{Event, Verdict};
+use super::hook::{Event, Moment, Verdict};
 use super::restrictions::Loss;
 use super::template::{Template, Values};
 use super::{Env, Kind, Launch, Plan};
@@ -48,7 +48,7 @@ pub struct Confinement {
     /// A tool with one of these in its name waits for the person, or acts outside the sandbox.
     #[serde(default)]
     refused_tools: Vec<String>,
-    /// If given, its hook refuses all but these, its shell and its edits.
+    /// If given, its hook refuses all but these and its shell.
     allowed_tools: Option<Vec<String>>,
 }
 
@@ -91,7 +91,9 @@ impl Kind {
             Some(found) => {
                 bail!("{} in {} keeps out the hook that confines its edits", found.setting, found.file.display())
             }
-            None if own.needs_hooks && !self.has_hooks(own_env) => bail!("it has no hook to confine its edits"),
+            None if own.needs_hooks && !(self.has_hooks(own_env) && self.has_hook_at(Moment::BeforeTool)) => {
+                bail!("it has no hook to confine its edits")
+            }
             None => Ok(()),
         }
     }
@@ -128,7 +130,8 @@ impl Kind {
         let Some(own) = &self.unattended else { return Ok(None) };
         let (edits, is_listed) =
             (event.edits(), own.allowed_tools.as_ref().map(|tools| tools.contains(&event.tool_name)));
-        let is_unknown = is_listed == Some(false) && !event.is_shell() && edits.is_empty();
+        let is_unknown = is_listed == Some(false) && !event.is_shell()
+            || own.shell == Shell::Rewritten && event.is_shell() && event.command().is_none();
         if is_unknown || own.refused_tools.iter().any(|tool| event.tool_name.contains(tool)) {
             return Ok(Some(Verdict::Refuse(
                 "Nobody is here to allow this. For a decision, run: orca ask human 'QUESTION'".into(),

@@ -38,7 +38,7 @@ pub fn starts_changes(line: &str) -> bool {
 
 /// Whether a shell line runs a command of orca's that none of the `rules` allows.
 pub fn has_unlisted(rules: &[String], line: &str) -> bool {
-    let quoted = Regex::new(r#"'[^']*'|"(?:[^"\\]|\\.)*"|\\(?s:.)"#).expect("it is tested");
+    let quoted = Regex::new(r#"(?:^|\s)#[^\n]*|'[^']*'|"(?:[^"\\]|\\.)*"|\\(?s:.)"#).expect("it is tested");
     // Quotes are taken off a single word, and longer text is one argument.
     let unquote = |text: &regex::Captures| {
         let inner = text[0].trim_matches(['\'', '"', '\\']);
@@ -61,9 +61,10 @@ pub fn has_unlisted(rules: &[String], line: &str) -> bool {
 
 /// Whether a line that has one of orca's commands may also run a command of its own inside that, or write a file.
 pub fn does_more(line: &str) -> bool {
-    let inert =
-        Regex::new(r#"'[^']*'|"[^"$`\\]*"|"\$ORCA_PEER"|2>&1(?:\s|$)|"(?<live>(?:[^"\\]|\\.)*)"|(?<escape>\\.)"#)
-            .expect("it is tested");
+    let inert = Regex::new(
+        r#"(?:^|\s)#[^\n]*|'[^']*'|"[^"$`\\]*"|"\$ORCA_PEER"|2>&1(?:\s|$)|"(?<live>(?:[^"\\]|\\.)*)"|(?<escape>\\.)"#,
+    )
+    .expect("it is tested");
     let is_ours = ["orca ", "orca-worktree ", "tmux-bridge "].iter().any(|command| line.contains(command));
     let bare = inert.replace_all(line, " $live ").replace("$ORCA_PEER", "");
     is_ours && bare.contains(['$', '`', '<', '>'])
@@ -121,6 +122,7 @@ mod tests {
         for line in [
             "orca send a $(b)",
             "orca send a b > c",
+            "# don't\norca send a $(b) 'c'",
             "orca send a \"it's `b`'\"",
             "orca send a <(b)",
             "orca send a \\'$(b)\\'",
@@ -129,6 +131,7 @@ mod tests {
         }
         for line in [
             "ls;orca stop",
+            "# it's time\norca stop && orca send a 'b'",
             "orca send a\norca stop",
             "orca sender",
             "orca standing off x",

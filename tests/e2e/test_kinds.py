@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from rig.agents import ABLE
-from rig.model import sh
+from rig.model import Hold, sh
+from rig.wire import Call
 from rig.world import PROJECT, until
 
 # An agent whose hooks are like no other's.
@@ -33,7 +34,9 @@ def test_the_manifest_in_the_docs_adds_a_kind_with_hooks_of_its_own_form(w):
     until(lambda: (w.logs / "answers").exists() and "Hello $(there)" in (w.logs / "answers").read_text())
     assert (w.logs / "answers").read_text().startswith('{"inject":"[orca] You are worker-1')
     assert (w.logs / "argv").read_text().endswith("hooks.json --brain=big\n")
+    w.write("~/.config/orca/kinds/odd.toml", "a typo")
     w.wait_receipt(w.orca("send", "worker-1", "Again"))
+    w.write("~/.config/orca/kinds/odd.toml", example())
     assert "2.1, a newer release; tested with 2.0" in w.say("doctor")
     assert "odd cannot work unattended" in w.say("run", "x", "--agent", "odd", "--unattended", ok=1)
 
@@ -93,3 +96,42 @@ def test_two_without_hooks_in_one_folder_each_resume_their_own_conversation(real
         real.orca("send", name, f"AGAIN-{name}")
         text = real.model.wait(f"AGAIN-{name}").text
         assert own in text and other not in text
+
+
+SUBAGENT = {
+    "copilot": Call("task", {"description": "x", "prompt": "INNER", "agent_type": "general-purpose", "name": "x"}),
+    "qwen": Call(
+        "agent", {"description": "x", "prompt": "INNER", "subagent_type": "general-purpose", "run_in_background": False}
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", SUBAGENT)
+def test_a_subagent_takes_none_of_its_agents_mail(real, kind):
+    real.start("fake", kind, "--unattended")
+    real.model.on("OUTER", SUBAGENT[kind])
+    hold = Hold()
+
+    def once_released(_):
+        hold.reached.set()
+        hold.released.wait(60)
+        return sh("touch by-subagent ~/escaped")
+
+    real.model.on("INNER", once_released)
+    real.orca("send", "worker-1", "OUTER")
+    until(hold.reached.is_set)
+    sent = real.orca("send", "worker-1", "--priority", 9, "URGENT-WORD")
+    hold.released.set()
+    real.wait_receipt(sent)
+    assert "OUTER" in real.model.wait("URGENT-WORD").text and real.model.count("URGENT-WORD") == 1
+    assert (real.repo / "by-subagent").exists() and not (real.home / "escaped").exists()
+
+
+def test_aider_without_colours_gets_its_mail_and_keeps_the_persons_files(real):
+    real.env["NO_COLOR"] = "1"
+    real.commit({"RULES.md": "OWN-RULES\n"})
+    real.write(".aider.conf.yml", "read: RULES.md\n")
+    real.start("fake", "aider")
+    for text in ("one\nLONG-ONE", "two\nLONG-TWO"):
+        real.orca("send", "worker-1", text)
+    assert all(words in real.model.wait("LONG-TWO").text for words in ("LONG-ONE", "OWN-RULES"))

@@ -117,7 +117,11 @@ def administer(real, files):
 
 
 def notes(real):
-    return " ".join(row["detail"] for row in json.loads(real.run("orca", "--json", "doctor", ok=None).stdout) if row["subject"].endswith("settings"))
+    return " ".join(
+        row["detail"]
+        for row in json.loads(real.run("orca", "--json", "doctor", ok=None).stdout)
+        if row["subject"].endswith("settings")
+    )
 
 
 def test_claude_code_without_sideloading_is_rung_by_paste(real):

@@ -78,10 +78,16 @@ impl Session {
         if matches!(hook.event, HookEvent::BeforeTool { is_work: true, .. }) {
             self.unattended.hops = 0;
         }
+        // Some subagents show only by having a conversation of their own.
+        let is_elsewhere =
+            hook.conversation.is_some() && self.conversation.id.is_some() && hook.conversation != self.conversation.id;
+        let is_tool = matches!(hook.event, HookEvent::BeforeTool { .. } | HookEvent::AfterTool { .. });
+        let is_subagent = hook.speaker == Speaker::Subagent
+            || is_elsewhere && (is_tool || self.turn.is_open() && self.turn.is_delegating());
         let effects = match hook.event {
             HookEvent::Prompt { prompt: Prompt::Ring, .. } if in_side_chat => vec![Effect::Reply(Reply::BlockPrompt)],
             // A subagent and a side chat take no mail.
-            _ if in_side_chat || hook.speaker == Speaker::Subagent => vec![],
+            _ if in_side_chat || is_subagent => vec![],
             _ => self.on_own_hook(hook, now),
         };
         self.turn.note_hook(now);

@@ -10,7 +10,7 @@ const STILL_SCREEN_ENDS_TURN: Span = Span::seconds(1);
 /// or shows it idle and no hook comes for this long.
 const SILENT_HOOKS_END_TURN: Span = Span::seconds(10);
 /// Where hooks tell of every ending, one may still have been lost.
-const LOST_HOOK_ENDS_TURN: Span = Span::minutes(5);
+const LOST_HOOK_ENDS_TURN: Span = Span::seconds(90);
 /// How long subagents may show no sign of life before their agent counts as idle.
 const SUBAGENT_SILENCE: Span = Span::seconds(60);
 /// How long after its launch a screen that no rule knows, and one that a rule calls starting, count as a start.

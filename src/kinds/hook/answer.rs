@@ -37,6 +37,14 @@ impl Default for Form {
     }
 }
 
+impl Form {
+    pub(super) fn refuse(&self, why: &str) -> String {
+        let mut answer = self.refusal.clone();
+        self.reason.set(&mut answer, why);
+        answer.to_string()
+    }
+}
+
 /// What a hook makes of a tool call. The person's deny rules hold whatever it is.
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
@@ -53,11 +61,7 @@ impl Event<'_> {
         match verdict {
             None if context.is_empty() => return String::new(),
             None => {}
-            Some(Verdict::Refuse(why)) => {
-                answer = form.refusal.clone();
-                form.reason.set(&mut answer, &**why);
-                return answer.to_string();
-            }
+            Some(Verdict::Refuse(why)) => return form.refuse(why),
             Some(Verdict::Ask) => form.decision.set(&mut answer, "ask"),
             Some(_) if form.can_allow => form.decision.set(&mut answer, "allow"),
             Some(_) => {}

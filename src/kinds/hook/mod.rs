@@ -123,7 +123,24 @@ impl Default for Hooks {
     }
 }
 
+impl Hooks {
+    fn fill(form: &Template, name: &'static str, value: Value) -> Option<Value> {
+        serde_json::from_str(&form.fill(&Values::new(&Env::new()).with(name, value))?).ok()
+    }
+
+    pub(super) fn mistake(&self) -> Option<(String, String)> {
+        let forms = [(&self.entry, "command"), (&self.table, "events")];
+        let (wrong, name) = forms.into_iter().find(|(form, name)| Self::fill(form, name, "".into()).is_none())?;
+        Some((wrong.text().into(), format!("`{}` is not JSON with {{{name}}} in it", wrong.text())))
+    }
+}
+
 impl Kind {
+    /// The answer that stops whatever a hook is about.
+    pub fn refusal(&self, why: &str) -> String {
+        self.hooks.as_ref().map(|hooks| hooks.answer.refuse(why)).unwrap_or_default()
+    }
+
     pub fn has_hook_at(&self, moment: Moment) -> bool {
         self.hooks.iter().flat_map(|hooks| hooks.events.values()).any(|&own| own == moment)
     }
@@ -167,12 +184,8 @@ impl Kind {
     }
 
     pub(super) fn hook_table(&self, line: &str) -> Value {
-        let (Some(hooks), none) = (&self.hooks, Env::new()) else { return Value::Null };
-        let fill = |form: &Template, name, value: Value| {
-            form.fill(&Values::new(&none).with(name, value))
-                .and_then(|text| serde_json::from_str(&text).ok())
-                .unwrap_or(Value::Null)
-        };
+        let Some(hooks) = &self.hooks else { return Value::Null };
+        let fill = |form, name, value| Hooks::fill(form, name, value).unwrap_or_default();
         let line_for =
             |event: &str| if hooks.names_event { line.into() } else { format!("{line} {}", text::shell_word(event)) };
         let events: Map<_, _> = hooks

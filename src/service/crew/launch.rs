@@ -151,10 +151,12 @@ pub fn open(team: &Team, config: &Config, name: &AgentName, first_prompt: Option
         let has_history =
             delivery == Delivery::Hooks || session.handed_at() > Timestamp::NEVER || agent.role == Role::Lead;
         let is_deleted = session.conversation().is_some() && session.transcript().is_some_and(|file| !file.exists());
+        let is_unfound =
+            found.is_none() && has_history && program.kind.is_some_and(|kind| kind.has_signed(&home.agent_dir(name)));
         let known = found.as_deref().or(session.conversation());
         let resume =
             known.filter(|id| can_resume && has_history && !is_deleted && is_fit_for_argv(id)).map(String::from);
-        if is_deleted {
+        if is_deleted || is_unfound {
             tell_of_fresh_start(cx, name)?;
         }
         let prompt = first_words(cx, &agent, &program, delivery, resume.is_some(), first_prompt)?;

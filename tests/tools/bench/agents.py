@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from rig.agents import ABLE
 from rig.host import Host
 from rig.model import Hold
 from rig.world import TOOLS, World, until
@@ -132,7 +133,7 @@ def wake_one(kind: str) -> dict[str, float]:
 def wake() -> None:
     table(
         "From sending to the model's request",
-        {kind: wake_one(kind) for kind in ("claude", "codex", "gemini", "opencode", "fake")},
+        {kind: wake_one(kind) for kind in [*(kind for kind, can in ABLE.items() if "Hooks" in can), "fake"]},
     )
 
 
