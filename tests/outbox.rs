@@ -19,7 +19,8 @@ struct Rig {
 }
 
 fn send(to: &str) -> Request {
-    Edit::Send { to: to.parse().unwrap(), body: "hello".into(), priority: 0, fyi: false, question: None }.into()
+    Edit::Send { to: to.parse().unwrap(), body: "hello".into(), priority: 0, fyi: false, question: None, html: None }
+        .into()
 }
 
 impl Rig {

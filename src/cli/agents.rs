@@ -8,7 +8,7 @@ use crate::kinds::screen::Screen;
 use crate::model::{Actor, Agent, AgentName, Delivery, State, Timestamp};
 use crate::pane::wait::{self, Glance};
 use crate::service::agents::{Glimpse, Roster, Standing};
-use crate::service::crew::panes;
+use crate::service::crew::{layout, panes};
 use crate::service::mail::addresses;
 use crate::service::request::{Job, Query};
 use crate::service::tail::Tail;
@@ -84,11 +84,12 @@ pub fn wait(caller: &Caller, name: &str, text: Option<&Regex>, timeout: Duration
 pub fn attach(caller: &Caller, name: &str) -> Result<()> {
     person_only("attach to a pane")?;
     let team = caller.team()?;
-    go_to(team, &addresses::resolve(&team.view(), &Actor::Person, name)?)
+    go_to(team, &addresses::resolve(&team.view(), &Actor::Person, name)?, true)
 }
 
-/// Shows the person an agent's pane. Inside tmux this nests a client only for a team with no lead.
-pub fn go_to(team: &Team, agent: &Agent) -> Result<()> {
+/// Shows the person an agent's pane. If they have asked for `just_this` one, it is zoomed if small, and reached
+/// from another tmux server too.
+pub fn go_to(team: &Team, agent: &Agent, just_this: bool) -> Result<()> {
     let (home, name) = (&team.home, &agent.name);
     if let Some(host) = &agent.host {
         ensure!(remote::attach(home, host, name)?.status()?.success(), "cannot attach on {host}; run `orca doctor`");
@@ -100,19 +101,21 @@ pub fn go_to(team: &Team, agent: &Agent) -> Result<()> {
         Cmd::new(SelectPane::new().target_pane(&pane).build()),
     ];
     tmux.run(&select)?;
+    // A window takes its size from the terminal, so that has to show it first.
+    let then_zoom =
+        |show: Cmd| Vec::from_iter([show].into_iter().chain(just_this.then(|| layout::zoom_if_small(&pane))));
+    let attach = || tmux.attach(&then_zoom(Cmd::new(AttachSession::new().target_session(&pane).build())));
     match tmux::surrounding_socket().filter(|socket| std::os::unix::net::UnixStream::connect(socket).is_ok()) {
         // This fails if no client is attached, and then there is nobody to show.
         Some(socket) if socket == home.info.socket => {
-            drop(tmux.run(&[Cmd::new(SwitchClient::new().target_session(&pane).build())]))
+            drop(tmux.run(&then_zoom(Cmd::new(SwitchClient::new().target_session(&pane).build()))))
         }
-        // Its server is always its own, so this is the only way to it from the person's.
-        Some(_) if home.info.is_leadless() => {
-            tmux.attach(&[Cmd::new(AttachSession::new().target_session(&pane).build())])?
-        }
+        // The only way to another server is a client within this one.
+        Some(_) if home.info.is_leadless() || just_this => attach()?,
         Some(_) => {
             anyhow::bail!("team {} is on another tmux server; run `orca` from a terminal outside tmux", home.name)
         }
-        None => tmux.attach(&[Cmd::new(AttachSession::new().target_session(&pane).build())])?,
+        None => attach()?,
     }
     Ok(())
 }

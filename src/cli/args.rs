@@ -12,7 +12,7 @@ const EXAMPLES: &str = "Examples:
   orca --lead codex --worker claude -n 2 --worktree
   orca -w code -- 'Add CSV export'      start with a workflow and a first prompt
   orca backlog TODO.md -n 4             work through a list unattended, onto a new branch
-  orca top                              see who needs you
+  orca top                              see what needs you, read diffs and land
   orca send lead 'Skip the docs'        mail an agent from any shell in the repository
   orca stop                             end the agents; `orca` resumes them";
 
@@ -72,7 +72,7 @@ pub struct Start {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// End the team's agents and clean merged worktrees. Tasks, mail and conversations are kept
+    /// End the team's agents; `orca` resumes them
     Stop {
         /// Do not ask, even if work is under way
         #[arg(short, long)]
@@ -88,13 +88,28 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
-    /// Delete every stopped team that has no open task and no undelivered mail
+    /// Delete every stopped team that has nothing unfinished
     Prune,
     /// Check tmux, git, the agents, the config and each team
     Doctor,
     /// Watch scripted agents work through a backlog, with no API key
     Demo,
-    /// The dashboard
+    /// Propose this project's check and set-up, try them, and save them
+    Init {
+        /// Save them without asking, if they pass
+        #[arg(short, long)]
+        yes: bool,
+    },
+    /// The dashboard in a browser, on loopback
+    Web {
+        /// 0 takes any that is free [default: 6722 if that is free]
+        #[arg(long, value_name = "N")]
+        port: Option<u16>,
+        /// A name by which a proxy of yours reaches it, such as `tailscale serve`
+        #[arg(long, value_name = "NAME")]
+        host: Vec<String>,
+    },
+    /// The dashboard, for all teams
     Top {
         #[arg(long, hide = true)]
         popup: bool,
@@ -120,7 +135,7 @@ pub enum Command {
         #[arg(long)]
         handoff: bool,
     },
-    /// Like spawn, but wait, print the report, and exit by its outcome. It needs no team
+    /// Have one task done, and print its report. It needs no team
     Run {
         #[command(flatten)]
         worker: NewWorker,
@@ -128,13 +143,13 @@ pub enum Command {
         #[arg(long)]
         unattended: bool,
     },
-    /// Work through a Markdown list, unattended, and land each item on a new branch
+    /// Work through a Markdown list, unattended, onto a new branch
     #[command(after_help = "Example: orca backlog TODO.md -n 4 --agent codex,claude --timeout 45m\n\
         Run again, it goes on where it was, with the same options unless others are given.")]
     Backlog(Backlog),
-    /// What needs you, what landed, what failed, and the time and tokens, as Markdown
+    /// What waits, landed and failed, with time and tokens, as Markdown
     Report,
-    /// List all that waits for the person
+    /// List all that waits for you
     Needs,
     /// List the team's agents
     Who,
@@ -159,18 +174,18 @@ pub enum Command {
     },
     /// Go to an agent's pane, here or on its host
     Attach { name: String },
-    /// End a worker and cancel its tasks. Mail to it reopens its conversation
+    /// End a worker and cancel its tasks. Mail reopens it
     Close { name: String },
     /// Keep a spawned worker open after its report
     Keep { name: String },
-    /// For an agent started by hand in tmux: join this folder's team, or start one
+    /// For an agent started by hand: join this folder's team
     Join {
         name: Option<String>,
         /// As a lead and not as a peer
         #[arg(long)]
         lead: bool,
     },
-    /// Show which screen rule fires for an agent, or for a saved capture
+    /// Show which screen rule fires for an agent or a capture
     Explain {
         #[arg(required_unless_present = "file", conflicts_with = "file")]
         name: Option<String>,
@@ -198,6 +213,9 @@ pub enum Command {
         /// Wake nobody; it rides along with the next turn
         #[arg(long)]
         fyi: bool,
+        /// For the person: the text is an HTML fragment, which `orca web` shows
+        #[arg(long)]
+        html: bool,
     },
     /// Ask a question and return at once. The reply wakes you
     #[command(
@@ -216,6 +234,9 @@ pub enum Command {
         /// Such as 90s or 2h [default with --default: 10m]
         #[arg(long, value_parser = duration)]
         deadline: Option<Duration>,
+        /// For the person: the text is an HTML fragment, and a form in it answers
+        #[arg(long)]
+        html: bool,
     },
     /// Answer a message. An option's number stands for the option
     Reply {
@@ -224,18 +245,18 @@ pub enum Command {
         #[command(flatten)]
         text: Text,
     },
-    /// Read your new mail; for the person, and without --json, also all that waits for them
+    /// Read your new mail, and all that waits for you
     Inbox {
         /// With the last 100 that were read before
         #[arg(long)]
         all: bool,
     },
-    /// Show a message with its receipt, or a task with its report and logs
+    /// Show a message, or a task with its report and logs
     Show {
         #[arg(value_parser = id)]
         id: Id,
     },
-    /// For the person: let a gated task start, or held mail through
+    /// Allow one request of an agent's, a gated task or held mail
     Approve {
         #[arg(value_parser = id)]
         id: Id,
@@ -243,12 +264,12 @@ pub enum Command {
         #[arg(long)]
         refuse: bool,
     },
-    /// Let a lead and its joined peers mail each other without approval. Only the person can set it on
+    /// Let a lead and its joined peers mail each other without approval
     Standing {
         #[arg(value_parser = ["on", "off"])]
         setting: String,
     },
-    /// Add, list, reject, cancel and retry tasks
+    /// Add, list, reject, discard, cancel and retry tasks
     #[command(subcommand)]
     Task(TaskCommand),
     /// Settle your task and report to whoever gave it
@@ -268,12 +289,12 @@ pub enum Command {
         #[arg(value_parser = id)]
         id: Id,
     },
-    /// Check done results together, and move their branch to them. An agent is mailed the outcome
+    /// Check done results together, and move their branch to them
     Land {
         #[arg(value_name = "ID", required = true, value_delimiter = ',', value_parser = id)]
         ids: Vec<Id>,
     },
-    /// Tell the others in your checkout that you work on these paths. With none, list the claims
+    /// Say that you work on these paths. With none, list the claims
     Claim {
         #[arg(value_name = "PATH")]
         paths: Vec<PathBuf>,
@@ -283,7 +304,7 @@ pub enum Command {
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,
     },
-    /// Keep a text in an agent's view, across compaction. An empty text removes it
+    /// Keep a text in an agent's view. An empty one removes it
     Note {
         name: String,
         #[command(flatten)]
@@ -442,6 +463,11 @@ pub enum TaskCommand {
         id: Id,
         #[command(flatten)]
         text: Text,
+    },
+    /// Give up a task or a result that has not landed. Its work is saved
+    Discard {
+        #[arg(value_parser = id)]
+        id: Id,
     },
     /// Every open task, and the last 100
     List,

@@ -6,7 +6,7 @@ use crate::kinds::{self, Kind};
 use crate::service::crew::{confine, keeper};
 use crate::service::delivery::hooks;
 use crate::service::home::Home;
-use crate::service::{Team, unprompted};
+use crate::service::{Team, dialogs, unprompted};
 use crate::sys;
 use anyhow::Result;
 use std::io::{Read, Write};
@@ -37,6 +37,7 @@ fn read(kind: &str, event: Option<&str>) -> Result<()> {
     match judged {
         Ok((refusal @ Some(Verdict::Refuse(_)), _)) => output::write(event.answer(refusal.as_ref(), "", "").as_bytes()),
         Ok((verdict, _)) if kind.is_nested() => output::write(event.answer(verdict.as_ref(), "", "").as_bytes()),
+        Ok((_, team)) if event.moment == Moment::Permission => await_the_person(&team, &name, kind, &event),
         Ok((verdict, team)) => serve(&team, &name, kind, &event, verdict),
         // A call that could not be judged must not run unconfined.
         Err(error) if is_watched(&event) => {
@@ -44,6 +45,16 @@ fn read(kind: &str, event: Option<&str>) -> Result<()> {
         }
         Err(error) => Err(error),
     }
+}
+
+fn await_the_person(team: &Team, name: &str, kind: &Kind, event: &Event) -> Result<()> {
+    let agent = team.store.agent(name)?;
+    // What is refused to an unattended agent is not the person's to allow.
+    if agent.kind != kind.name || sys::env(confine::IS_UNATTENDED).is_some() {
+        return Ok(());
+    }
+    let answer = dialogs::await_answer(team, &agent.name, event)?;
+    answer.map_or(Ok(()), |is_allowed| output::write(event.decision(is_allowed).as_bytes()))
 }
 
 fn is_watched(event: &Event) -> bool {

@@ -2,14 +2,17 @@
 
 use super::caller::{Caller, person_only};
 use super::{output, tasks};
-use crate::model::{Address, Id, Purpose};
+use crate::model::{Address, Id, Party, Purpose, Reason, Status, Timestamp, check_html};
 use crate::service::mail::Receipt;
 use crate::service::mail::reading::{Bookmark, Entry, Inbox, LogPage, Mail, Shown};
+use crate::service::needs::{NeedKind, NeedRow};
 use crate::service::request::{Edit, Query, Question};
 use crate::sys::text;
 use anyhow::Result;
+use serde_json::{Value, json};
 use std::time::Duration;
 
+const HTML_WIDTH: usize = 78;
 const FOLLOW_EVERY: Duration = Duration::from_millis(200);
 
 /// `queued (busy)`.
@@ -17,20 +20,29 @@ pub fn standing_of(receipt: &Receipt) -> String {
     receipt.reason.map_or(receipt.state.to_string(), |reason| format!("{} ({reason})", receipt.state))
 }
 
-fn post(
-    caller: &Caller,
-    to: &str,
-    body: &str,
-    priority: u8,
-    fyi: bool,
-    question: Option<Question>,
-    json: bool,
-) -> Result<()> {
-    let to: Address = to.parse()?;
+/// What `send` and `ask` give beside the address and the text.
+#[derive(Default)]
+pub struct Manner {
+    pub priority: u8,
+    pub fyi: bool,
+    pub question: Option<Question>,
+    pub is_html: bool,
+}
+
+/// What a terminal shows of a fragment.
+fn text_of(html: &str) -> Result<String> {
+    check_html(html)?;
+    let text = html2text::config::plain().allow_width_overflow().string_from_read(html.as_bytes(), HTML_WIDTH)?;
+    Ok(Some(text.trim()).filter(|text| !text.is_empty()).unwrap_or("(a picture or a form; see `orca web`)").into())
+}
+
+pub fn send(caller: &Caller, to: &str, text: String, manner: Manner, json: bool) -> Result<()> {
+    let (Manner { priority, fyi, question, is_html }, to): (_, Address) = (manner, to.parse()?);
+    let (body, html) = if is_html { (text_of(&text)?, Some(text)) } else { (text, None) };
     let mut receipts: Vec<Receipt> =
-        caller.ask(Edit::Send { to: to.clone(), body: body.into(), priority, fyi, question })?;
+        caller.ask(Edit::Send { to: to.clone(), body: body.clone(), priority, fyi, question, html })?;
     if json {
-        receipts.iter_mut().for_each(|receipt| receipt.body = body.into());
+        receipts.iter_mut().for_each(|receipt| receipt.body.clone_from(&body));
     }
     print_receipts(caller, &receipts, to.is_group(), json)
 }
@@ -52,16 +64,17 @@ fn print_receipts(caller: &Caller, receipts: &[Receipt], group: bool, json: bool
     }
 }
 
-pub fn send(caller: &Caller, to: &str, body: &str, priority: u8, fyi: bool, json: bool) -> Result<()> {
-    post(caller, to, body, priority, fyi, None, json)
-}
-
-pub fn ask(caller: &Caller, to: &str, body: &str, question: Question, json: bool) -> Result<()> {
-    post(caller, to, body, 0, false, Some(question), json)
-}
-
 pub fn reply(caller: &Caller, id: Id, body: &str, json: bool) -> Result<()> {
     print_receipts(caller, &[caller.ask(Edit::Reply { to: id.as_message(), body: body.into() })?], false, json)
+}
+
+/// A dialog, with the fields of a message.
+fn as_mail(need: &NeedRow) -> Option<Value> {
+    let words = need.detail.as_ref().filter(|_| need.kind == NeedKind::Dialog)?;
+    Some(json!({
+        "id": need.id, "from": need.agent, "to": Party::Person, "body": words, "state": Status::Queued,
+        "reason": Reason::Dialog, "arrives": null, "at": Timestamp::now(), "purpose": "dialog",
+    }))
 }
 
 pub fn inbox(caller: &Caller, all: bool, json: bool) -> Result<()> {
@@ -71,7 +84,10 @@ pub fn inbox(caller: &Caller, all: bool, json: bool) -> Result<()> {
         let mut receipts: Vec<Receipt> = read_before.into_iter().map(|mail| mail.receipt).chain(new).collect();
         receipts.sort_by_key(|receipt| receipt.id);
         receipts.dedup_by_key(|receipt| receipt.id);
-        output::json(&receipts)
+        let needs: Vec<NeedRow> = if caller.is_person() { caller.ask(Query::Needs)? } else { vec![] };
+        output::json(&Vec::from_iter(
+            receipts.iter().map(|receipt| json!(receipt)).chain(needs.iter().filter_map(as_mail)),
+        ))
     } else {
         // New mail comes first, since an agent may cut the output short.
         let earlier = read_before
@@ -86,6 +102,10 @@ pub fn inbox(caller: &Caller, all: bool, json: bool) -> Result<()> {
 pub fn show(caller: &Caller, id: Id, json: bool) -> Result<()> {
     match caller.ask(Query::Show { id })? {
         Shown::Task(task) => tasks::show(&task, json),
+        Shown::Dialog { id, agent, request } if json => {
+            output::json(&json!({"id": id, "agent": agent, "text": request}))
+        }
+        Shown::Dialog { id, agent, request } => output::say(format!("request {id} of {agent}\n{request}")),
         Shown::Mail { mail, .. } if json => output::json(&mail.receipt),
         Shown::Mail { mail: Mail { heading, appendix, receipt }, file } => {
             let file = file.map(|file| format!(", also in {}", file.display())).unwrap_or_default();

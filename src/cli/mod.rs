@@ -1,5 +1,6 @@
 //! The three command lines. Commands parse arguments and print; the work is done below.
 
+mod actions;
 mod agents;
 pub mod args;
 mod backlog;
@@ -7,7 +8,9 @@ pub mod bridge;
 mod caller;
 mod demo;
 mod doctor;
+mod help;
 mod hook;
+mod init;
 mod installed;
 mod mail;
 pub mod orca;
@@ -21,6 +24,7 @@ mod tasks;
 mod teams;
 mod text;
 mod top;
+mod web;
 pub mod worktree;
 
 use crate::model::ErrorKind;

@@ -2,9 +2,10 @@
 
 use super::args::{Command, Common, Internal, Orca, Start};
 use super::caller::Caller;
+use super::mail::Manner;
 use super::{
-    agents, backlog, demo, doctor, hook, installed, mail, output, report, results, room, run, setup, tasks, teams, top,
-    worktree,
+    agents, backlog, demo, doctor, help, hook, init, installed, mail, output, report, results, room, run, setup, tasks,
+    teams, top, web, worktree,
 };
 use crate::courier::{self, link};
 use crate::model::Error;
@@ -33,6 +34,8 @@ pub fn main() -> Result<()> {
         Command::Doctor => doctor::run(json),
         Command::Demo => demo::run(),
         Command::Top { popup } => top::run(team, popup),
+        Command::Web { port, host } => web::run(port, host),
+        Command::Init { yes } => init::run(yes, json),
         Command::Log { follow, lines } => mail::log(&reader()?, follow, lines, json),
         Command::Spawn { worker, keep_open, handoff } => tasks::spawn(&speaker()?, &worker, keep_open, handoff, json),
         Command::Run { worker, unattended } => run::run(team, &worker, unattended, json),
@@ -53,14 +56,13 @@ pub fn main() -> Result<()> {
         Command::Explain { name, save, .. } => {
             agents::explain(&reader()?, &name.unwrap_or_default(), save.as_deref(), json)
         }
-        Command::Send { to, text, priority, fyi } => mail::send(&speaker()?, &to, &text.read()?, priority, fyi, json),
-        Command::Ask { to, text, options, default, deadline } => mail::ask(
-            &speaker()?,
-            &to,
-            &text.read()?,
-            Question { options, default, deadline: deadline.map(Into::into) },
-            json,
-        ),
+        Command::Send { to, text, priority, fyi, html } => {
+            mail::send(&speaker()?, &to, text.read()?, Manner { priority, fyi, question: None, is_html: html }, json)
+        }
+        Command::Ask { to, text, options, default, deadline, html } => {
+            let question = Some(Question { options, default, deadline: deadline.map(Into::into) });
+            mail::send(&speaker()?, &to, text.read()?, Manner { question, is_html: html, ..Manner::default() }, json)
+        }
         Command::Reply { id, text } => mail::reply(&speaker()?, id, &text.read()?, json),
         Command::Inbox { all } => mail::inbox(&speaker()?, all, json),
         Command::Show { id } => mail::show(&reader()?, id, json),
@@ -91,6 +93,9 @@ fn parse() -> Result<Orca> {
                 "run `orca` to start, `orca -- PROMPT` with a prompt, or `orca --help`",
             )
             .into(),
+            _ if std::env::args_os().len() == 2 && ["-h", "--help", "help"].iter().any(|word| first == *word) => {
+                help::grouped().try_get_matches().err().unwrap_or(error).exit()
+            }
             _ => error.exit(),
         }
     })
@@ -111,7 +116,7 @@ fn internal(command: Internal) -> Result<()> {
         Internal::Link { version, name, key, urgent, call, attach } => {
             let team = host::team(&version, &name, &key, urgent)?;
             match attach {
-                Some(name) => agents::go_to(&team, &team.store.agent(&name)?),
+                Some(name) => agents::go_to(&team, &team.store.agent(&name)?, true),
                 None if call => output::json(&host::answer(&team, serde_json::from_reader(std::io::stdin())?)),
                 None => link::serve(&team),
             }

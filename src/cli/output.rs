@@ -52,6 +52,10 @@ pub fn has_terminal() -> bool {
     std::io::stdin().is_terminal() && std::io::stdout().is_terminal()
 }
 
+pub fn is_to_a_file() -> bool {
+    std::fs::metadata("/dev/stdout").is_ok_and(|meta| meta.is_file())
+}
+
 pub fn wants_colour() -> bool {
     sys::env("NO_COLOR").is_none() && std::io::stdout().is_terminal()
 }

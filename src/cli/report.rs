@@ -2,8 +2,9 @@
 
 use super::caller::{self, Caller};
 use super::output;
+use crate::core::supervision::Trouble;
 use crate::model::{Check, Progress, Span, Spend};
-use crate::service::needs::NeedRow;
+use crate::service::needs::{NeedKind, NeedRow};
 use crate::service::report::{Report, headline};
 use crate::service::request::{Job, Query};
 use crate::service::tasks::TaskRow;
@@ -16,7 +17,7 @@ use std::time::Duration;
 const WORDS_SHOWN: usize = 1200;
 
 /// What a command needs after it to reach this team from here.
-fn team_option(caller: &Caller) -> String {
+pub fn team_option(caller: &Caller) -> String {
     let Caller::Person(team) = caller else { return String::new() };
     let is_plain = teams::here().is_ok_and(|homes| matches!(&homes[..], [only] if only.name == team.home.name));
     if is_plain { String::new() } else { format!("--team {} ", team.home.name) }
@@ -38,7 +39,17 @@ pub fn needs(named: Option<&str>, json: bool) -> Result<()> {
     match needs.is_empty() {
         _ if json => output::json(&needs),
         true => output::say("nothing needs you"),
-        false => needs.iter().try_for_each(|need| output::say(format!("{}\n    {}", need.text, need.next))),
+        false => needs.iter().try_for_each(|need| output::say(format!("{}\n    {}", in_full(need), need.next))),
+    }
+}
+
+/// What is to be allowed is never cut short.
+fn in_full(need: &NeedRow) -> String {
+    match (need.kind, &need.agent, &need.detail) {
+        (NeedKind::Dialog, Some(agent), Some(words)) => {
+            words.lines().fold(format!("{agent} {}:", Trouble::Dialog), |all, line| all + "\n  | " + line)
+        }
+        _ => need.text.clone(),
     }
 }
 
@@ -149,7 +160,7 @@ fn costs(report: &Report) -> String {
         + &parts.iter().map(|(name, spend)| format!("- {name}: {spend}\n")).collect::<String>()
 }
 
-fn markdown(report: &Report, team: &str) -> String {
+pub fn markdown(report: &Report, team: &str) -> String {
     let own = || report.tasks.iter().filter(|task| task.reviews.is_none());
     let list = |belongs: &dyn Fn(&TaskRow) -> bool| {
         own().filter(|task| belongs(task)).map(|task| entry(task, team)).collect::<String>()

@@ -46,6 +46,7 @@ pub fn task(caller: &Caller, command: TaskCommand, json: bool) -> Result<()> {
         }
         TaskCommand::Reject { id, text } => Edit::Reject { id: id.as_task(), words: text.read()? },
         TaskCommand::Cancel { id } => Edit::Cancel { id: id.as_task() },
+        TaskCommand::Discard { id } => Edit::Discard { id: id.as_task() },
         TaskCommand::Retry { id, to } => Edit::Retry { id: id.as_task(), to },
     };
     caller.may_speak()?;
@@ -64,13 +65,15 @@ fn list(rows: &[TaskRow], json: bool) -> Result<()> {
 }
 
 pub fn show(task: &TaskRow, json: bool) -> Result<()> {
-    if json {
-        return output::json(task);
-    }
+    if json { output::json(task) } else { output::say(in_full(task, LOG_SHOWN)) }
+}
+
+/// With its report, and that many bytes of its logs.
+pub fn in_full(task: &TaskRow, log_shown: usize) -> String {
     let report =
         task.report.as_ref().map(|report| format!("\n\nreport:\n{report}\n{}", task.evidence)).unwrap_or_default();
-    let log = task.log.as_ref().map(|log| format!("\n\nlog:\n{}", text::ending(log, LOG_SHOWN))).unwrap_or_default();
-    output::say(format!("{}\n{}{}{log}", headline(task), task.text, report.trim_end()))
+    let log = task.log.as_ref().map(|log| format!("\n\nlog:\n{}", text::ending(log, log_shown))).unwrap_or_default();
+    format!("{}\n{}{}{log}", headline(task), task.text, report.trim_end())
 }
 
 pub fn done(caller: &Caller, report: String, failed: bool, subject: Option<String>, json: bool) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::args::Start;
 use super::caller::{self, person_only};
-use super::{agents, output};
+use super::{agents, init, output};
 use crate::config::Config;
 use crate::model::{Error, State};
 use crate::service::crew::lifecycle;
@@ -71,12 +71,16 @@ pub fn start(start: &Start, named: Option<&str>, json: bool) -> Result<()> {
         unattended: start.unattended,
         prompt,
     };
+    let is_first = existing.is_none() && !start.new;
     let team = teams::start(&config, &wanted, existing, output::note)?;
     drop(lock);
+    if is_first {
+        init::mention(&team.home.info.checkout);
+    }
 
     let (home, lead) = (&team.home, team.store.agents()?.into_iter().next().context("the team has no agents")?);
     if !start.detach && (output::has_terminal() || !home.info.own_server) {
-        return agents::go_to(&team, &lead);
+        return agents::go_to(&team, &lead, false);
     }
     await_start(&team)?;
     ensure!(

@@ -4,7 +4,9 @@
 pub mod backlog;
 pub mod checklist;
 pub mod consent;
+pub mod dialog;
 pub mod permission;
+pub mod project;
 pub mod queue;
 pub mod results;
 pub mod schedule;

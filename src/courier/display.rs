@@ -6,7 +6,7 @@ use crate::config::Config;
 use crate::model::{AgentName, Party, Timestamp};
 use crate::service::crew::panes;
 use crate::service::home::Home;
-use crate::service::{Team, View, needs, remote};
+use crate::service::{Team, View, needs, remote, tail};
 use crate::store::agents::Member;
 use crate::store::events::Topic;
 use crate::sys::{files, process, text};
@@ -41,8 +41,8 @@ pub struct Display {
 pub fn colour(state: &str) -> Option<&'static str> {
     Some(match state {
         "idle" | "done" | "landed" | "delivered" | "typed" | "ok" => "green",
-        "working" | "starting" | "running" | "offered" => "cyan",
-        "blocked" | "limited" | "waiting" | "queued" | "note" => "yellow",
+        "working" | "starting" | "running" | "checking" | "in review" | "offered" => "cyan",
+        "blocked" | "limited" | "waiting" | "queued" | "sent back" | "note" => "yellow",
         "exited" | "stalled" | "failed" | "refused" | "expired" | "problem" => "red",
         "unknown" => "magenta",
         _ => return None,
@@ -115,7 +115,7 @@ impl Display {
         let option = if team.home.info.is_leadless() { format!("--team {} ", team.home.name) } else { String::new() };
         let mut alerts: BTreeMap<String, String> = needs
             .iter()
-            .map(|need| (need.key.clone(), format!("{} ({})", need.text, need.row().next_with(&option))))
+            .map(|need| (need.key.clone(), format!("{} ({})", tail::redact(&need.text), need.next_step(&option))))
             .collect();
         let finish = |view: &View, members: &[Member]| {
             anyhow::Ok(needs::finished(view, members)?.map(|task| format!("{FINISHED} {task}")))

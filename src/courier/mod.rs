@@ -15,7 +15,7 @@ use crate::git::drivers;
 use crate::model::{Actor, AgentName, Span, Timestamp};
 use crate::pane::{self, Pane};
 use crate::service::crew::panes::{self, TeamPane};
-use crate::service::crew::{keeper, launch, spawn, trees};
+use crate::service::crew::{keeper, launch, layout, spawn, trees};
 use crate::service::folder::{BODY, Folder};
 use crate::service::health::{self, Fault};
 use crate::service::home::Home;
@@ -55,6 +55,7 @@ struct Courier {
     config_changed_at: Option<SystemTime>,
     watchers: BTreeMap<AgentName, Watcher>,
     display: display::Display,
+    fitter: layout::Fitter,
     forwarder: Forwarder,
     jobs: Jobs,
     hosts: BTreeSet<String>,
@@ -117,6 +118,7 @@ impl Courier {
             config_changed_at: None,
             watchers: BTreeMap::new(),
             display: display::Display::new(&team.home),
+            fitter: layout::Fitter::default(),
             forwarder: Forwarder::default(),
             jobs: Jobs::new(&team.home),
             hosts: BTreeSet::new(),
@@ -192,6 +194,7 @@ impl Courier {
         }
         let (panes, is_host) = (panes::list(&self.team.home)?, remote::is_host(&self.team.home));
         self.swept_at = began;
+        self.fitter.fit(&self.team.home, &panes, members.first().map(|first| &first.agent.name)).inspect_err(log).ok();
         self.watchers.retain(|name, watcher| panes.get(name).is_some_and(|pane| pane.alive && pane.pid == watcher.pid));
         let mut is_opening = false;
         for member in members.iter().filter(|member| member.agent.is_here() && !member.session.is_closed()) {

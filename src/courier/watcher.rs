@@ -223,7 +223,7 @@ impl Watcher {
         let look = Look {
             state,
             ending: reading.ending,
-            quote: reading.quote.clone(),
+            quote: if state == State::Blocked { screen.dialog() } else { reading.quote.clone() },
             resets_at,
             holds,
             changed,

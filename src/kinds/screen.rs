@@ -40,6 +40,23 @@ impl Screen {
         self.rows().join("\n").trim_end().into()
     }
 
+    /// The words of the dialog that it shows: what is below the last edge that has enough under it, without the frame.
+    pub fn dialog(&self) -> String {
+        const LEAST_ROWS: usize = 4;
+        const MOST_ROWS: usize = 30;
+        let is_edge = |row: &str| row.trim_start().starts_with(['╭', '┌', '─']) || row.trim_start().starts_with("┃  △");
+        let mut words = Vec::new();
+        for row in self.rows().iter().rev() {
+            let inner = row.trim_matches(|c: char| c.is_whitespace() || is_frame(c));
+            words.extend((!inner.is_empty()).then(|| inner.to_owned()));
+            if is_edge(row) && words.len() >= LEAST_ROWS || words.len() == MOST_ROWS {
+                break;
+            }
+        }
+        words.reverse();
+        words.join("\n")
+    }
+
     /// The last `count` rows up to the cursor. Parsing only those is much quicker than parsing all.
     fn up_to_cursor(&self, count: u16) -> Vec<String> {
         let height = count.min(self.cursor_y.saturating_add(1));
@@ -124,5 +141,9 @@ impl Screen {
 
 /// Text without what wrapping adds to it: spaces and box borders.
 pub fn squash(text: &str) -> String {
-    text.chars().filter(|c| !c.is_whitespace() && !('\u{2500}'..='\u{259f}').contains(c)).collect()
+    text.chars().filter(|c| !c.is_whitespace() && !is_frame(*c)).collect()
+}
+
+fn is_frame(c: char) -> bool {
+    ('\u{2500}'..='\u{259f}').contains(&c)
 }

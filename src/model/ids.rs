@@ -1,4 +1,4 @@
-//! Messages and tasks are numbered from one series, so that a number names one thing.
+//! Messages, tasks and dialogs are numbered from one series, so that a number names one thing.
 
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ pub struct MessageId(pub i64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize)]
 pub struct TaskId(pub i64);
 
-/// A number as someone gave it, which may be either.
+/// A number as someone gave it, which may be any of them.
 #[derive(Clone, Copy, Debug, PartialEq, Display, Serialize, Deserialize)]
 pub struct Id(pub i64);
 

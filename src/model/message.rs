@@ -1,12 +1,22 @@
 //! Mail.
 
-use super::{Frozen, MessageId, Party, TaskId, Timestamp};
+use super::{Error, Frozen, MessageId, Party, TaskId, Timestamp};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 pub const MAX_BODY: usize = 10_000_000;
+/// Parsing deeply nested tags takes time by the square of their number.
+const MAX_HTML: usize = 1_000_000;
+const MAX_TAGS: usize = 10_000;
 /// The most that a message takes as JSON, where a body of control characters grows sixfold.
 pub const MAX_AS_JSON: u64 = 7 * MAX_BODY as u64;
+
+pub fn check_html(html: &str) -> Result<(), Error> {
+    match html.len() <= MAX_HTML && html.matches('<').count() <= MAX_TAGS {
+        true => Ok(()),
+        false => Err(Error::refused("the HTML is over 1 MB or 10,000 tags", "shorten it, or send the path of a file")),
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
@@ -132,13 +142,15 @@ pub struct Message {
     pub looped: bool,
     pub at: Timestamp,
     pub origin: Option<Origin>,
+    /// For the person: what the web page shows in place of the body, which is then its text.
+    pub html: Option<String>,
     pub body: String,
 }
 
 impl Message {
     /// Plain mail that wakes its recipient. The store gives it its id.
     pub fn new(from: Party, to: Destination, body: &str, at: Timestamp) -> Self {
-        let (id, purpose, origin) = Default::default();
+        let (id, purpose, origin, html) = Default::default();
         Self {
             id,
             from,
@@ -152,6 +164,7 @@ impl Message {
             looped: false,
             at,
             origin,
+            html,
             body: body.into(),
         }
     }

@@ -3,6 +3,7 @@
 
 mod agent;
 mod backlog;
+mod dialog;
 mod error;
 mod ids;
 mod message;
@@ -14,11 +15,12 @@ mod work;
 
 pub use agent::{Agent, Delivery, Ending, Joined, Role, State};
 pub use backlog::{Backlog, Halt, Orders, Streak};
+pub use dialog::{Dialog, DialogState};
 pub use error::{Error, ErrorKind};
 pub use ids::{Id, MessageId, TaskId};
-pub use message::{Destination, MAX_AS_JSON, MAX_BODY, Message, Origin, Purpose, Reason, Status};
+pub use message::{Destination, MAX_AS_JSON, MAX_BODY, Message, Origin, Purpose, Reason, Status, check_html};
 pub use names::{Actor, Address, AgentName, Party, TeamName, is_name};
 pub use spend::{Spend, Tokens, count_of_tokens};
-pub use task::{Assignee, Blocker, Gate, NewWorker, Outcome, Progress, Task, TaskState, Tending};
+pub use task::{Assignee, Blocker, Gate, NewWorker, Outcome, Progress, Task, TaskState, Tending, Way};
 pub use time::{Span, Timestamp};
 pub use work::{Check, CommitId, Frozen, Hold, Landing, Objection, Obstacle, Patch, Setback, Stage, Terms, Work};

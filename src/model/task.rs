@@ -16,6 +16,27 @@ pub enum Progress {
     Cancelled,
 }
 
+/// How far a task is on its way to a branch.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Way {
+    Waiting,
+    Working,
+    Checking,
+    #[serde(rename = "in review")]
+    #[strum(serialize = "in review")]
+    InReview,
+    #[serde(rename = "sent back")]
+    #[strum(serialize = "sent back")]
+    SentBack,
+    Done,
+    Queued,
+    Landed,
+    Failed,
+    Cancelled,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Done,
@@ -206,6 +227,37 @@ impl Task {
             TaskState::Ended { outcome: Outcome::Failed, .. } => Progress::Failed,
             TaskState::Ended { outcome: Outcome::Cancelled, .. } => Progress::Cancelled,
         }
+    }
+
+    pub fn way(&self) -> Way {
+        match (self.progress(), self.stage()) {
+            _ if self.has_landed() => Way::Landed,
+            _ if self.is_queued() => Way::Queued,
+            (_, Some(Stage::Reviewing(_))) => Way::InReview,
+            (_, Some(_)) => Way::Checking,
+            (Progress::Running, _) if self.setback.is_some() => Way::SentBack,
+            (Progress::Running, _) => Way::Working,
+            (Progress::Waiting, _) => Way::Waiting,
+            (Progress::Done, _) => Way::Done,
+            (Progress::Failed, _) => Way::Failed,
+            (Progress::Cancelled, _) => Way::Cancelled,
+        }
+    }
+
+    pub fn has_landed(&self) -> bool {
+        self.work.as_ref().is_some_and(|work| work.landed.is_some())
+    }
+
+    pub fn can_be_sent_back(&self) -> bool {
+        (self.progress() == Progress::Done || self.stage().is_some()) && self.reviews.is_none() && !self.has_landed()
+    }
+
+    pub fn can_be_discarded(&self) -> bool {
+        self.is_live() || self.unlanded().is_some()
+    }
+
+    pub fn ended_at(&self) -> Option<Timestamp> {
+        if let TaskState::Ended { at, .. } = self.state { Some(at) } else { None }
     }
 
     pub fn is_live(&self) -> bool {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 const MAX_LINES: usize = 100_000;
 
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub struct AgentRow {
     pub name: AgentName,
     pub role: Role,

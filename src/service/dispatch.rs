@@ -56,7 +56,7 @@ fn answer(view: &View, actor: &Actor, query: &Query) -> Result<Value> {
         Query::Tasks => to_value(tasks::list(view)?),
         Query::Task { id } => to_value(tasks::row(view, view.db.task(*id)?)?),
         Query::Stall { id } => to_value(tasks::supervise::stall(view, &view.db.task(*id)?)?),
-        Query::Needs => to_value(needs::rows(view)?),
+        Query::Needs => to_value(needs::rows_for(view, actor)?),
         Query::Claims => to_value(room::all_claims(view, actor)?),
     }?)
 }
@@ -64,7 +64,7 @@ fn answer(view: &View, actor: &Actor, query: &Query) -> Result<Value> {
 fn apply(cx: &Change, actor: &Actor, edit: &Edit, submission: Submission) -> Result<Value> {
     let row = |task| tasks::row(cx, task);
     Ok(match edit {
-        Edit::Send { to, body, priority, fyi, question } => {
+        Edit::Send { to, body, priority, fyi, question, html } => {
             let purpose = question
                 .as_ref()
                 .map(|question| questions::purpose(question, to, cx.now))
@@ -74,6 +74,7 @@ fn apply(cx: &Change, actor: &Actor, edit: &Edit, submission: Submission) -> Res
                 purpose,
                 urgent: *priority >= cx.home.info.urgent,
                 fyi: *fyi,
+                html: html.as_deref(),
                 ..mail::Letter::new(actor, body)
             };
             to_value(mail::send(cx, actor, to, &letter)?)
@@ -85,6 +86,7 @@ fn apply(cx: &Change, actor: &Actor, edit: &Edit, submission: Submission) -> Res
             to_value(landing::request(cx, actor, ids, false)?.into_iter().map(row).collect::<Result<Vec<_>>>()?)
         }
         Edit::Cancel { id } => to_value(row(ending::cancel(cx, actor, *id)?)?),
+        Edit::Discard { id } => to_value(row(ending::discard(cx, actor, *id)?)?),
         Edit::Retry { id, to } => to_value(row(ending::retry(cx, actor, *id, to.as_deref())?)?),
         Edit::Done { report, failed, .. } => to_value(ending::done(cx, actor, report, *failed, submission)?),
         Edit::CollectReport { id } => to_value(ending::collect_report(cx, actor, *id)?),
@@ -119,7 +121,7 @@ fn run(team: &Team, actor: &Actor, job: &Job) -> Result<Value> {
         Job::Look { name, lines } => to_value(agents::glimpse(&team.home, &named(name)?.name, *lines)?),
         Job::Tail { name, turns } => to_value(tail::tail(&team.view(), &named(name)?.name, *turns)?),
         Job::Diff { id } => to_value(diff::of(&team.view(), *id)?),
-        Job::Report => to_value(report::make(team)?),
+        Job::Report => to_value(report::make(team, actor)?),
         Job::Worktree(op) => to_value(worktrees::run_in_team(team, actor, op)?),
     }?)
 }

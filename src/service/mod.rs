@@ -4,8 +4,10 @@
 
 pub mod agents;
 pub mod backlog;
+pub mod board;
 pub mod crew;
 pub mod delivery;
+pub mod dialogs;
 mod dispatch;
 pub mod folder;
 pub mod health;

@@ -1,11 +1,13 @@
 //! What waits for the person.
 
-use super::mail::frame;
-use super::{View, backlog, health};
+use super::dialogs::{self, Asked};
+use super::mail::{frame, reading};
+use super::{View, backlog, health, tail};
 use crate::core::backlog::{Doing, Situation};
 use crate::core::supervision::{self, Trouble};
 use crate::model::{
-    AgentName, Assignee, Id, Message, MessageId, Obstacle, Party, Progress, Status, Task, TaskId, Timestamp,
+    Actor, AgentName, Assignee, Id, Message, MessageId, Obstacle, Party, Progress, Purpose, Status, Task, TaskId,
+    Timestamp,
 };
 use crate::store::agents::Member;
 use crate::store::messages::{Body, Pick};
@@ -14,7 +16,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-const HALT: &str = "halt";
+const LONGEST_LINE: usize = 400;
+/// Of a question or mail. `orca show` has the rest.
+const LONGEST_DETAIL: usize = 200_000;
 const UNREAD_SHOWN: u32 = 50;
 const FAILURES_NAMED_AMONG: u32 = 1000;
 
@@ -22,6 +26,8 @@ const FAILURES_NAMED_AMONG: u32 = 1000;
 pub enum Ask {
     /// Go to the agent's pane.
     Look,
+    /// These words, which `orca approve` can answer if they have an id.
+    Dialog(Option<Id>, String),
     Doctor,
     Answer(Id),
     Approve(Id),
@@ -41,61 +47,109 @@ pub struct Need {
     pub ask: Ask,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NeedKind {
+    /// Whatever is put right in an agent's pane.
+    Dialog,
+    Fault,
+    Question,
+    Approval,
+    Mail,
+    Hold,
+    Halt,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct NeedRow {
-    pub kind: String,
+    pub kind: NeedKind,
     pub id: Option<Id>,
     pub agent: Option<AgentName>,
+    /// One line.
     pub text: String,
     /// The command that deals with it.
     pub next: String,
+    /// The exact words of a dialog, a question, mail or what is to be approved.
+    pub detail: Option<String>,
+    pub options: Vec<String>,
+    pub has_html: bool,
+    /// As [`Need::key`].
+    pub key: String,
+}
+
+/// A command with `option`, which names the team. Running a backlog again finds that by itself.
+fn with_team(command: &str, option: &str) -> String {
+    if command.starts_with("orca backlog") {
+        command.into()
+    } else {
+        command.replacen("orca ", &format!("orca {option}"), 1)
+    }
 }
 
 impl NeedRow {
-    /// With `option`, which names the team. Running a backlog again finds that by itself.
     pub fn next_with(&self, option: &str) -> String {
-        if self.kind == HALT { self.next.clone() } else { self.next.replacen("orca ", &format!("orca {option}"), 1) }
+        with_team(&self.next, option)
     }
 }
 
 pub fn rows(view: &View) -> Result<Vec<NeedRow>> {
-    Ok(all(view, &view.db.members()?)?.iter().map(Need::row).collect())
+    all(view, &view.db.members()?)?.into_iter().map(|need| need.row(view)).collect()
+}
+
+/// What a dialog asks may hold a secret, which is not for other agents.
+pub fn rows_for(view: &View, actor: &Actor) -> Result<Vec<NeedRow>> {
+    let redact = |row: NeedRow| NeedRow {
+        text: tail::redact(&row.text),
+        detail: row.detail.as_deref().map(tail::redact),
+        ..row
+    };
+    Ok(rows(view)?.into_iter().map(|row| if *actor == Actor::Person { row } else { redact(row) }).collect())
 }
 
 impl Need {
     fn new(key: String, about: impl Into<Party>, words: String, ask: Ask) -> Self {
-        Self { key, about: about.into(), text: text::line(&words, 400), ask }
+        Self { key, about: about.into(), text: text::line(&words, LONGEST_LINE), ask }
     }
 
-    pub fn next_step(&self) -> String {
-        match self.ask {
-            Ask::Look => format!("orca attach {}", self.about),
+    pub fn next_step(&self, option: &str) -> String {
+        let command = match self.ask {
+            Ask::Look | Ask::Dialog(None, _) => format!("orca attach {}", self.about),
             Ask::Doctor => "orca doctor".into(),
             Ask::Answer(id) => format!("orca reply {id} TEXT, or an option's number"),
-            Ask::Approve(id) => format!("orca approve {id} [--refuse]"),
+            Ask::Approve(id) | Ask::Dialog(Some(id), _) => format!("orca approve {id} [--refuse]"),
             Ask::Read(_) => "orca inbox".into(),
             Ask::Clear(id) => format!("orca show {id}"),
             Ask::Rerun(ref command) => command.clone(),
-        }
+        };
+        with_team(&command, option)
     }
 
-    pub fn row(&self) -> NeedRow {
+    fn row(self, view: &View) -> Result<NeedRow> {
         let (kind, id) = match self.ask {
-            Ask::Look => ("dialog", None),
-            Ask::Doctor => ("fault", None),
-            Ask::Answer(id) => ("question", Some(id)),
-            Ask::Approve(id) => ("approval", Some(id)),
-            Ask::Read(id) => ("mail", Some(id.into())),
-            Ask::Clear(id) => ("hold", Some(id.into())),
-            Ask::Rerun(_) => (HALT, None),
+            Ask::Look => (NeedKind::Dialog, None),
+            Ask::Dialog(id, _) => (NeedKind::Dialog, id),
+            Ask::Doctor => (NeedKind::Fault, None),
+            Ask::Answer(id) => (NeedKind::Question, Some(id)),
+            Ask::Approve(id) => (NeedKind::Approval, Some(id)),
+            Ask::Read(id) => (NeedKind::Mail, Some(id.into())),
+            Ask::Clear(id) => (NeedKind::Hold, Some(id.into())),
+            Ask::Rerun(_) => (NeedKind::Halt, None),
         };
-        NeedRow {
-            kind: kind.into(),
-            id,
-            agent: self.about.agent().cloned(),
-            text: self.text.clone(),
-            next: self.next_step(),
-        }
+        let to_read = id.filter(|_| matches!(kind, NeedKind::Question | NeedKind::Mail));
+        let mail = to_read.map(|id| view.db.message(id.as_message())).transpose()?;
+        let detail = match (&self.ask, &mail) {
+            (Ask::Dialog(_, words), _) => Some(words.clone()),
+            (Ask::Approve(id), _) => Some(reading::exact_text(view, *id)?),
+            (_, Some(mail)) if mail.is_question() => Some(text::clip(&mail.body, LONGEST_DETAIL)),
+            (_, mail) => mail.as_ref().map(|mail| text::clip(&reading::whole(mail), LONGEST_DETAIL)),
+        };
+        let has_html = mail.as_ref().is_some_and(|mail| mail.html.is_some());
+        let options = match mail.map(|mail| mail.purpose) {
+            Some(Purpose::Question { options, .. }) => options,
+            _ => vec![],
+        };
+        let (agent, next) = (self.about.agent().cloned(), self.next_step(""));
+        Ok(NeedRow { kind, id, agent, text: self.text, next, detail, options, has_html, key: self.key })
     }
 }
 
@@ -104,7 +158,8 @@ pub fn all(view: &View, members: &[Member]) -> Result<Vec<Need>> {
     let mut needs = Vec::from_iter(fault.map(|words| Need::new(words.clone(), Party::Orca, words, Ask::Doctor)));
     let situation = backlog::situation(view)?;
     needs.extend(situation.iter().flat_map(|situation| of_backlog(view, situation)));
-    for Member { agent, session } in members {
+    let held = view.db.held_dialogs()?;
+    for member @ Member { agent, session } in members {
         let (name, has_waking) = (&agent.name, !session.is_alive() && view.db.has_waking(&agent.name)?);
         let is_unstarted = |(task, doing): &(Task, Doing)| task.is_for(name) && *doing == Doing::Unstarted;
         // What stops one worker at its start stops them all, and is told once.
@@ -112,9 +167,17 @@ pub fn all(view: &View, members: &[Member]) -> Result<Vec<Need>> {
             true => format!("start of {}", agent.program),
             false => format!("{name} {}", session.since()),
         };
+        for Asked { reported, can_be_approved, words } in dialogs::asked_by(view, member, &held)? {
+            let key = reported.map_or_else(|| format!("{key} {}", Trouble::Dialog), |id| format!("dialog {id}"));
+            let line = format!("{name} {}: {words}", Trouble::Dialog);
+            needs.push(Need::new(key, name, line, Ask::Dialog(reported.filter(|_| can_be_approved), words)));
+        }
         let need = |trouble| Need::new(format!("{key} {trouble}"), name, format!("{name} {trouble}"), Ask::Look);
-        let is_seen_to =
-            |trouble: &Trouble| view.home.info.has_backlog() && matches!(trouble, Trouble::Limit | Trouble::Exited);
+        let is_seen_to = |trouble: &Trouble| match trouble {
+            Trouble::Dialog => true,
+            Trouble::Limit | Trouble::Exited => view.home.info.has_backlog(),
+            _ => false,
+        };
         needs.extend(
             supervision::trouble(session, has_waking, view.now).filter(|trouble| !is_seen_to(trouble)).map(need),
         );

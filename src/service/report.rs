@@ -3,7 +3,7 @@
 use super::needs::{self, NeedRow};
 use super::tasks::{self, TaskRow};
 use super::{Team, View, usage};
-use crate::model::{AgentName, Spend, TaskState, Tokens};
+use crate::model::{Actor, AgentName, Spend, Tokens};
 use crate::store::backlog::Tally;
 use crate::worktree::short;
 use anyhow::Result;
@@ -39,12 +39,12 @@ pub fn headline(Tally { all, done, failed }: Tally, branch: &str) -> String {
     format!("{done} of {all} item{} done on {}{failed}", if all == 1 { "" } else { "s" }, short(branch))
 }
 
-pub fn make(team: &Team) -> Result<Report> {
+pub fn make(team: &Team, actor: &Actor) -> Result<Report> {
     usage::collect_all(team)?;
-    team.read(read)
+    team.read(|view| read(view, actor))
 }
 
-fn read(view: &View) -> Result<Report> {
+fn read(view: &View, actor: &Actor) -> Result<Report> {
     let (tasks, backlog, Spend { tokens, dollars }) = (view.db.all_tasks()?, view.db.backlog()?, view.db.spent()?);
     let of_work = tasks.iter().rev().find_map(|task| task.work.as_ref()).map(|work| work.branch.clone());
     let branch = backlog
@@ -53,8 +53,7 @@ fn read(view: &View) -> Result<Report> {
         .or(of_work)
         .or_else(|| crate::git::branch_in(&view.home.info.checkout));
     let started = tasks.iter().filter(|task| task.started_at.is_some());
-    let end =
-        started.clone().map(|task| if let TaskState::Ended { at, .. } = task.state { at } else { view.now }).max();
+    let end = started.clone().map(|task| task.ended_at().unwrap_or(view.now)).max();
     let seconds = started
         .filter_map(|task| task.started_at)
         .min()
@@ -65,7 +64,7 @@ fn read(view: &View) -> Result<Report> {
         team: view.home.name.to_string(),
         branch: branch.map(|branch| short(&branch).into()),
         items: backlog.map(|_| view.db.tally()).transpose()?,
-        needs: needs::rows(view)?,
+        needs: needs::rows_for(view, actor)?,
         tasks: tasks.into_iter().map(|task| tasks::row(view, task)).collect::<Result<_>>()?,
         agents: view.db.spent_by_agents()?.into_iter().map(agent).collect(),
         tokens,

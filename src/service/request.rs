@@ -63,19 +63,24 @@ pub enum Edit {
         priority: u8,
         fyi: bool,
         question: Option<Question>,
+        #[serde(default)]
+        html: Option<String>,
     },
     /// [`Receipt`](super::mail::Receipt).
     Reply {
         to: MessageId,
         body: String,
     },
-    /// These four: [`TaskRow`](super::tasks::TaskRow).
+    /// These five: [`TaskRow`](super::tasks::TaskRow).
     AddTask(NewTask),
     Reject {
         id: TaskId,
         words: String,
     },
     Cancel {
+        id: TaskId,
+    },
+    Discard {
         id: TaskId,
     },
     Retry {

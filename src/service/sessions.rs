@@ -1,7 +1,7 @@
 //! Applying an input to an agent's session, and carrying out the effects.
 
 use super::delivery::{take, transcripts};
-use super::{Change, mail, tail, tasks};
+use super::{Change, dialogs, mail, tail, tasks};
 use crate::core::session::{Effect, Input, Reply};
 use crate::model::{AgentName, MessageId, Party, Progress, Purpose, Status};
 use crate::store::events::Topic;
@@ -36,7 +36,10 @@ pub fn apply(cx: &Change, name: &AgentName, input: Input) -> Result<Vec<Reply>> 
             Effect::Answered { tool_calls, words } => {
                 tail::record(cx, name, Topic::Answer, &format!("answer after {tool_calls} tool calls"), &words)?
             }
-            Effect::LogState(state) => cx.tx.record(Topic::Agent, name, &format!("is {state}"), cx.now)?,
+            Effect::LogState(state) => {
+                dialogs::note_state(cx, name, state)?;
+                cx.tx.record(Topic::Agent, name, &format!("is {state}"), cx.now)?
+            }
             Effect::HitLimit { until, at_menu } => tasks::supervise::tell_of_limit(cx, name, until, at_menu)?,
             Effect::ResumeAfterLimit => {
                 mail::notify(cx, &Party::from(name), "The usage limit has reset. Carry on where you stopped.")?

@@ -203,6 +203,7 @@ impl Migration<'_> {
                 at: row.get(6)?,
                 origin: origin
                     .and_then(|(source, id)| Some(Origin { source: source.into(), id: MessageId(id.parse().ok()?) })),
+                html: None,
                 body: String::from_utf8_lossy(row.get_ref(9)?.as_bytes()?).into_owned(),
             };
             match to.strip_prefix(NOTE) {

@@ -38,15 +38,16 @@ fn read(row: &Row) -> rusqlite::Result<Message> {
         at: row.get(10)?,
         origin: row.get::<_, Option<String>>(11)?.zip(row.get(12)?).map(|(source, id)| Origin { source, id }),
         purpose: json(row, 13)?,
-        body: String::from_utf8_lossy(row.get_ref(14)?.as_bytes()?).into_owned(),
+        html: row.get(14)?,
+        body: String::from_utf8_lossy(row.get_ref(15)?.as_bytes()?).into_owned(),
     })
 }
 
 impl Store {
     fn messages(&self, body: Body, rest: &str, params: impl Params) -> Result<Vec<Message>> {
         let body = match body {
-            Body::Whole => "body",
-            Body::Start => "substr(body, 1, 400)",
+            Body::Whole => "html, body",
+            Body::Start => "substr(html, 1, 400), substr(body, 1, 400)",
         };
         let columns =
             "id, sender, recipient, room, state, wake, urgent, open, hops, looped, at, source, source_id, purpose";
@@ -118,15 +119,17 @@ impl Tx<'_> {
     }
 
     pub(super) fn insert_message(&self, id: Option<MessageId>, message: &Message) -> Result<MessageId> {
-        let Message { from, to, purpose, status, wake, urgent, open, hops, looped, at, origin, body, .. } = message;
+        let Message { from, to, purpose, status, wake, urgent, open, hops, looped, at, origin, html, body, .. } =
+            message;
         let room = if let Destination::Room(room) = to { Some(room.to_string_lossy()) } else { None };
         let (source, source_id) = origin.as_ref().map(|origin| (&origin.source, origin.id)).unzip();
         let (recipient, purpose) = (to.party(), Json(purpose));
         let row = params![
-            id, from, recipient, room, status, wake, urgent, open, hops, looped, at, source, source_id, purpose, body
+            id, from, recipient, room, status, wake, urgent, open, hops, looped, at, source, source_id, purpose, html,
+            body
         ];
         self.insert(
-            &format!("INSERT INTO messages VALUES (ifnull(?, {NEXT_ID}), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
+            &format!("INSERT INTO messages VALUES (ifnull(?, {NEXT_ID}), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"),
             row,
         )
         .map(MessageId)

@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod backlog;
 pub mod consents;
+pub mod dialogs;
 pub mod events;
 pub mod format1;
 pub mod messages;
@@ -19,7 +20,8 @@ use std::path::Path;
 use std::time::Duration;
 
 const FORMAT: u32 = 2;
-const NEXT_ID: &str = "1 + max(ifnull((SELECT max(id) FROM messages), 0), ifnull((SELECT max(id) FROM tasks), 0))";
+const NEXT_ID: &str = "1 + max(ifnull((SELECT max(id) FROM messages), 0), ifnull((SELECT max(id) FROM tasks), 0), \
+                       ifnull((SELECT max(id) FROM dialogs), 0))";
 
 /// Writers hold the lock for microseconds, so SQLite's own back-off sleeps far too long.
 const FIRST_PAUSE: Duration = Duration::from_micros(100);
@@ -113,6 +115,11 @@ impl Store {
         let result = self.write(change);
         self.0.execute_batch("PRAGMA synchronous = NORMAL")?;
         result
+    }
+
+    /// A number that changes whenever another connection has changed the store.
+    pub fn revision(&self) -> Result<i64> {
+        Ok(self.one("PRAGMA data_version", [], |row| row.get(0))?.unwrap_or_default())
     }
 
     /// SQLite's complaint about the file, if it has one.

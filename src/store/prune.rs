@@ -22,7 +22,9 @@ impl Tx<'_> {
         );
         let finished = "NOT open AND state NOT IN ('held', 'queued', 'offered')";
         let messages = format!("{} AND {finished} AND id < ifnull({first_live}, id + 1)", older("messages"));
-        for (table, which) in [("tasks", tasks), ("messages", messages), ("events", older("events"))] {
+        for (table, which) in
+            [("tasks", tasks), ("messages", messages), ("events", older("events")), ("dialogs", older("dialogs"))]
+        {
             self.execute(&format!("DELETE FROM {table} WHERE {which}"), [cutoff])?;
         }
         let forgotten = "at < ? AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = task)";

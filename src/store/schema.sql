@@ -37,6 +37,7 @@ CREATE TABLE messages (
   source TEXT,
   source_id INTEGER,
   purpose TEXT NOT NULL,
+  html TEXT,
   body TEXT NOT NULL
 );
 CREATE INDEX by_recipient ON messages (recipient, state, wake);
@@ -62,6 +63,10 @@ CREATE INDEX by_tree ON tasks (detail ->> '$.work.slug');
 CREATE INDEX to_land ON tasks (detail ->> '$.landing.at') WHERE detail ->> '$.landing.at' IS NOT NULL;
 CREATE INDEX unlanded ON tasks (id)
   WHERE state = 'done' AND detail ->> '$.work.commit' != detail ->> '$.work.start' AND detail ->> '$.work.landed' IS NULL;
+
+CREATE TABLE dialogs (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, at INTEGER NOT NULL, state TEXT NOT NULL, request TEXT NOT NULL);
+CREATE INDEX dialogs_by_agent ON dialogs (agent, at);
+CREATE INDEX held_dialogs ON dialogs (id) WHERE state ->> '$.Held' IS NOT NULL;
 
 -- A backlog's one row, and the task of each of its items.
 CREATE TABLE backlog (id INTEGER PRIMARY KEY CHECK (id = 1), detail TEXT NOT NULL);

@@ -2,16 +2,12 @@
 
 use super::sql::{Json, json};
 use super::{NEXT_ID, Store, Tx};
-use crate::model::{AgentName, Error, Task, TaskId, TaskState, Timestamp};
+use crate::model::{AgentName, Error, Task, TaskId};
 use anyhow::Result;
 use rusqlite::Params;
 
 pub(super) const UNLANDED: &str =
     "state = 'done' AND detail ->> '$.work.commit' != detail ->> '$.work.start' AND detail ->> '$.work.landed' IS NULL";
-
-fn ended_at(task: &Task) -> Option<Timestamp> {
-    if let TaskState::Ended { at, .. } = task.state { Some(at) } else { None }
-}
 
 fn state_of(task: &Task) -> String {
     if task.is_in_backlog() { "backlog".into() } else { task.progress().to_string() }
@@ -94,13 +90,13 @@ impl Tx<'_> {
     }
 
     fn insert_task(&self, id: Option<TaskId>, task: &Task, text: &str) -> Result<TaskId> {
-        let row = (id, &task.giver, task.worker(), state_of(task), ended_at(task), Json(task), text);
+        let row = (id, &task.giver, task.worker(), state_of(task), task.ended_at(), Json(task), text);
         self.insert(&format!("INSERT OR REPLACE INTO tasks VALUES (ifnull(?, {NEXT_ID}), ?, ?, ?, ?, ?, ?, NULL)"), row)
             .map(TaskId)
     }
 
     pub fn update_task(&self, task: &Task) -> Result<()> {
-        let row = (task.worker(), state_of(task), ended_at(task), Json(task), task.id);
+        let row = (task.worker(), state_of(task), task.ended_at(), Json(task), task.id);
         self.execute("UPDATE tasks SET worker = ?, state = ?, ended_at = ?, detail = ? WHERE id = ?", row).map(drop)
     }
 

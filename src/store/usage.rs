@@ -43,6 +43,11 @@ impl Store {
         self.spent_where("task = ?", [task])
     }
 
+    pub fn spent_on_tasks(&self) -> Result<Vec<(TaskId, Spend)>> {
+        let sql = format!("SELECT {SUMS}, task FROM usage WHERE task IS NOT NULL GROUP BY task");
+        self.all(&sql, [], |row| Ok((row.get(3)?, spend(row)?)))
+    }
+
     pub fn spent_in(&self, conversation: &str) -> Result<Spend> {
         self.spent_where("conversation = ?", [conversation])
     }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use std::path::{Path, PathBuf};
 
-const PATTERNS: &str = ".worktreeinclude";
+pub(super) const PATTERNS: &str = ".worktreeinclude";
 
 /// A file or folder to be copied whole.
 pub(super) struct Include {
@@ -25,10 +25,11 @@ impl Include {
     }
 }
 
-fn read_patterns(checkout: &Path) -> Result<Gitignore> {
+fn read_patterns(checkout: &Path, more: &[String]) -> Result<Gitignore> {
     let mut patterns = GitignoreBuilder::new("");
-    let text = std::fs::read_to_string(checkout.join(PATTERNS)).context("save it as UTF-8")?;
-    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+    let file = Some(checkout.join(PATTERNS)).filter(|file| file.is_file());
+    let text = file.map(std::fs::read_to_string).transpose().context("save it as UTF-8")?.unwrap_or_default();
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().chain(more.iter().map(String::as_str)).zip(1..) {
         patterns.add_line(None, line).with_context(|| format!("correct line {number}"))?;
     }
     Ok(patterns.build()?)
@@ -56,11 +57,13 @@ fn matching(checkout: &Path, path: &Path, patterns: &Gitignore) -> Vec<PathBuf> 
 impl Repo {
     /// What is both ignored and matched by `.worktreeinclude`, as it is now.
     pub(super) fn includes(&self) -> Result<Vec<Include>> {
+        let has_patterns = |dir: &&PathBuf| dir.join(PATTERNS).is_file() || !self.includes_on_trial.is_empty();
         // A bare repository has no main checkout.
-        let Some(source) = [&self.root, &self.git.dir].into_iter().find(|dir| dir.join(PATTERNS).is_file()) else {
+        let Some(source) = [&self.root, &self.git.dir].into_iter().find(has_patterns) else {
             return Ok(vec![]);
         };
-        let patterns = read_patterns(source).with_context(|| format!("cannot use {PATTERNS}"))?;
+        let patterns =
+            read_patterns(source, &self.includes_on_trial).with_context(|| format!("cannot use {PATTERNS}"))?;
         // A copy of a `.git` file would make git in the copy change the original.
         let is_git_link = |entry: &Entry| entry.path.ends_with(".git") && !entry.meta.is_dir();
         let mut includes = Vec::new();

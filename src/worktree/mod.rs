@@ -15,6 +15,7 @@ mod draft;
 mod fingerprint;
 mod hunks;
 mod includes;
+mod init;
 mod journal;
 mod kept;
 pub mod landing;
@@ -63,6 +64,8 @@ pub struct Repo {
     git: Git,
     storage: Storage,
     users: Users,
+    /// Patterns that count as if they stood in `.worktreeinclude`.
+    includes_on_trial: Vec<String>,
 }
 
 impl Repo {
@@ -78,7 +81,7 @@ impl Repo {
             Some(storage) => storage,
             None => files::lock(&journal::lock_path(&common)).and_then(|_lock| Storage::establish(&root, &common))?,
         };
-        let repo = Self { root, common, git, storage, users };
+        let repo = Self { root, common, git, storage, users, includes_on_trial: vec![] };
         // What cannot be mended does not stop a look, and a command that changes something meets it again.
         repo.mend().ok();
         Ok(repo)

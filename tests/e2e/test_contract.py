@@ -123,6 +123,7 @@ def test_dialog_and_refusal(it):
         pytest.skip("it has no dialog that orca can see")
     it.send(it.will_run("RISKY", "touch approved", escalate=True))
     it.w.wait_state("worker-1", "blocked")
+    until(lambda: "touch approved" in str([need["detail"] for need in it.w.orca("needs")]))
     sent = it.send("1 yes y MAIL")
     stays(lambda: it.w.receipt(sent) == "dialog" and it.w.agent("worker-1")["state"] == "blocked")
     it.w.answer("worker-1", "C-c" if it.name == "aider" else "Escape")

@@ -6,8 +6,9 @@ import signal
 
 import pytest
 
+from rig.results import check, done, files, wait_for
 from rig.terminal import Terminal
-from rig.world import PROJECT, settles, until
+from rig.world import PROJECT, VERSIONS, World, settles, until
 
 
 def test_borders_status_line_bell_and_notify(w):
@@ -53,22 +54,22 @@ def test_the_dashboard_by_keys(w, size):
 
     top = Terminal(w, "orca", "top", size=size)
     top.sees(
-        r"(?s)3 for you.*> ! worker-2 is at a dialog.*lead asks.*needs approval.*worker-2 +claude +blocked.*worker-1 +claude +working +\d+s orca-worker-1"
+        r"(?s)3 for you.*> ! worker-2 is at a dialog: .*Do you want.*lead asks.*needs approval.*worker-2 +claude +blocked.*worker-1 +claude +working +\d+s .*orca-wor"
     )
-    for pattern in (r"└ 1 → \d Docs \(after task 1", r"human > worker-1 +queued \(busy\)", "esc to cancel"):
+    for pattern in (r"waiting .* Docs \(after task 1", r"human > worker-1 +queued \(busy\)", r"(?m)esc to cancel *$"):
         top.sees(pattern)
     top.press("j")
-    top.sees("options: 1. red, 2. blue")
+    top.sees(r"(?s)1\. red.*2\. blue")
     top.press("2")
     w.wait_heard("lead", "from human]\nblue")
-    top.sees(r"(?s)2 for you.*\n> lead")
-    top.press("k")
+    top.sees(r"(?s)2 for you.*\n> (lead|worker-2) ")
+    top.press("g", "j")
     top.sees(f"> ! task {gated['id']} needs approval")
     top.press("a")
     until(lambda: w.task(gated["id"])["reason"] == "no worker is free")
 
     top.sees("1 for you")
-    top.press("j", "j", "d")
+    top.press("g", "j", "j", "j", "d")
     top.sees(r"(?s)diff of worker-1.*\+a new line ␛\]2;pwned")
     top.press("q", "k", "s", "hello lead", "Enter")
     w.wait_heard("lead", "hello lead")
@@ -81,6 +82,68 @@ def test_the_dashboard_by_keys(w, size):
     top.sees("> worker-1")
     top.press("q")
     top.sees("status 0")
+
+
+def test_the_dashboard_lands_sends_back_and_discards_in_any_team(w):
+    check(w, "echo CHECKLOG")
+    w.start("claude", "claude", "-n", 2, "--worktree")
+    done(w, "Parser", "echo first > parser", f"{wait_for('go')}; echo better > parser", how=("--to", "worker-1"))
+    junk = done(w, "Junk", "touch junk", how=("--to", "worker-2"))
+    top = Terminal(w, "sh", "-c", "cd /; orca top")
+    top.sees("2 to land")
+    w.say("--new", "--lead", "fake", "-n", 0, "--detach")
+    top.sees(r"(?s)orca repo, repo-2:.*repo-2 +lead +fake")
+    top.press("Tab", "v")
+    top.sees("CHECKLOG")
+    top.press("q", "d")
+    top.sees(r"\+first")
+    assert "\x1b[38;5;2m+first" in top.screen("-e")
+    top.press("r", "Make it better", "Enter")
+    top.sees(r"> repo +1 sent back")
+    (w.logs / "go").touch()
+    top.sees(r"> repo +1 done")
+    top.press("l")
+    top.sees(r"> repo +1 landed")
+    top.press("k", "x", "n", "x")
+    top.sees(f"Discard task {junk}")
+    top.press("y")
+    top.sees(f"{junk} cancelled")
+    assert files(w) == {"parser"} and w.git("show", "main:parser") == "better"
+
+
+@pytest.mark.parametrize("tmux", VERSIONS)
+def test_a_small_terminal_gets_usable_panes(tmux):
+    with World(tmux=VERSIONS[tmux]) as w:
+        w.start("claude", "claude", "-n", 4)
+        Terminal(w, "orca", size=(80, 24))
+        sizes = ("list-panes", "-s", "-F", "#{@name} #{pane_width} #{?#{e|>:#{pane_height},20},tall,}")
+        wanted = [f"repo-{name} 80 tall" for name in ("lead", "worker-1", "worker-2", "worker-3", "worker-4")]
+        until(lambda: w.tmux(*sizes).splitlines() == wanted, what="a window each")
+        w.wait_receipt(w.orca("send", "worker-2", "STILL THERE"))
+
+
+def test_a_click_selects_a_pane_and_going_to_a_small_one_zooms_it(w):
+    w.start()
+    terminal = Terminal(w, "orca", size=(120, 30))
+    terminal.sees("lead idle.*worker-1 idle")
+    terminal.press("-l", "\x1b[<0;100;10M\x1b[<0;100;10m")
+    until(lambda: w.tmux("display", "-p", "#{@name} #{window_zoomed_flag}") == "repo-worker-1 0")
+    terminal.press("C-b", "d")
+    terminal.sees("status 0")
+    Terminal(w, "orca", "attach", "lead", size=(120, 30))
+    until(lambda: w.tmux("display", "-p", "#{@name} #{window_zoomed_flag}") == "repo-lead 1")
+
+
+def test_stop_says_a_line_for_each_tree(w):
+    w.commit({".gitignore": "*.pyc\n*.log\n"})
+    w.start("claude", "claude", "-n", 3, "--worktree")
+    for number in range(30):
+        w.write(f".orca/worktree/worker-1/part{number}/__pycache__/a.pyc", "x")
+        w.write(f".orca/worktree/worker-2/{number}.log", "x")
+        w.write(f".orca/worktree/worker-3/{number}.py", "x")
+    said = w.say("stop", "--yes")
+    assert len(said.splitlines()) == 4 and max(map(len, said.splitlines())) < 250, said
+    assert ".pyc" not in said and "orca close" not in said
 
 
 def test_with_several_teams_there_is_a_picker(w):
@@ -150,6 +213,7 @@ def test_conventions(w):
     ).stdout.replace("-o bashdefault -o default -o nosort ", "")
     w.say("man", w.logs)
     assert {"orca.1", "orca-send.1", "tmux-bridge.1", "orca-worktree.1"} <= {path.name for path in w.logs.iterdir()}
+    assert re.search(r"(?s)For you.*  web .*For a lead.*  land .*For a worker.*  done ", w.say("--help"))
     assert "orca -- PROMPT" in w.say("fix the bug", ok=2)
     assert w.say("who", ok=1) == "orca: this folder has no team; run `orca` to start one, or name one with --team\n"
 

@@ -91,7 +91,7 @@ fn as_mail(caller: &Caller, to: &str, target: &str, command: &Command, mut ledge
             if !is_send {
                 ledger.use_read(&me, target)?;
             }
-            mail::send(caller, to, &body, 0, false, false)?;
+            mail::send(caller, to, body, mail::Manner::default(), false)?;
             if is_send { Ok(Some(())) } else { ledger.note_unsent(&me).map(Some) }
         }
         Command::Keys { keys, .. }

@@ -1,17 +1,26 @@
 //! Draws the dashboard. Every text goes through [`text::line`] or [`text::printable`] first.
 
-use super::{Item, Mode, Top};
+use super::pages::{self, Page};
+use super::rows::{Item, Row};
+use super::{Prompt, State, keys};
 use crate::cli::{mail, output};
 use crate::courier::display;
-use crate::model::{Task, Timestamp};
-use crate::service::needs::Ask;
+use crate::model::{Timestamp, Way, count_of_tokens};
+use crate::service::agents::AgentRow;
+use crate::service::board::{Board, TaskCard};
 use crate::sys::text;
 use ratatui::Frame;
 use ratatui::layout::Constraint::*;
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, Borders, List, ListState, Paragraph, Wrap};
+use ratatui::widgets::{Block, Borders, Paragraph};
+
+/// From this width on, the preview is beside the lists and not below them.
+const WIDE: u16 = 150;
+const LONGEST_PREVIEW: usize = 20_000;
+const LONGEST_NAME: usize = 20;
+const LONGEST_LINE: usize = 300;
 
 fn tinted(text: String, colour: Option<&str>) -> Span<'static> {
     let colour = colour.filter(|_| output::wants_colour()).and_then(|name| name.parse().ok());
@@ -20,167 +29,258 @@ fn tinted(text: String, colour: Option<&str>) -> Span<'static> {
 
 fn state(name: impl ToString, width: usize) -> Span<'static> {
     let name = name.to_string();
-    tinted(format!("{name:width$} "), display::colour(name.split(' ').next().unwrap_or_default()))
+    tinted(format!("{name:width$} "), display::colour(name.split(" (").next().unwrap_or_default()))
 }
 
-fn section(title: &str) -> Block<'static> {
-    Block::new()
-        .borders(Borders::TOP)
-        .border_style(Style::new().dim())
-        .title(format!("{} ", text::line(title, 200)).bold().not_dim())
+fn section(frame: &mut Frame, area: Rect, title: &str, lines: Vec<Line>) {
+    let title = format!("{} ", text::line(title, LONGEST_LINE)).bold().not_dim();
+    let block = Block::new().borders(Borders::TOP).border_style(Style::new().dim()).title(title);
+    frame.render_widget(Paragraph::new(lines).block(block), area);
 }
 
-/// For a title, how many of `rows` do not fit.
-fn hidden(rows: usize, area: Rect) -> String {
-    match rows.saturating_sub(area.height.saturating_sub(1).into()) {
-        0 => String::new(),
-        more => format!(" (+{more} more)"),
-    }
+/// How many lines fit under a title.
+fn room(area: Rect) -> usize {
+    area.height.saturating_sub(1).into()
 }
 
-/// The last lines that fit.
-fn ending(frame: &mut Frame, area: Rect, title: &str, lines: Vec<Line>) {
-    let hidden = lines.len().saturating_sub(area.height.saturating_sub(1).into());
-    frame.render_widget(Paragraph::new(lines).scroll((hidden as u16, 0)).block(section(title)), area);
+/// The height that a section wants for so many lines, up to `most`.
+fn height(lines: usize, most: u16) -> u16 {
+    if lines == 0 { 0 } else { u16::try_from(lines + 1).unwrap_or(most).min(most) }
 }
 
-pub fn draw(frame: &mut Frame, top: &Top) {
+pub fn draw(frame: &mut Frame, top: &State, boards: &[&Board], rows: &[Row], at: Option<usize>) {
     let [body, footer] = Layout::vertical([Fill(1), Length(1)]).areas(frame.area());
-    frame.render_widget(keys(top, footer.width), footer);
-    if let Mode::Page { title, text, top: first } = &top.mode {
-        let colour = |line: &str| {
-            [('+', "green"), ('-', "red"), ('@', "cyan")]
-                .into_iter()
-                .find(|(mark, _)| line.starts_with(*mark))
-                .map(|(_, colour)| colour)
-        };
-        let lines =
-            text.lines().map(|line| Line::from(tinted(text::printable(line).replace('\t', "    "), colour(line))));
-        let page = Paragraph::new(lines.take(usize::from(*first) + 200).collect::<Vec<_>>()).wrap(Wrap { trim: false });
-        return frame.render_widget(page.scroll((*first, 0)).block(section(title)), body);
+    let selected = at.map(|at| &rows[at]);
+    frame.render_widget(foot(top, selected, boards.len(), footer.width), footer);
+    if let Some(page) = &top.page {
+        return draw_page(frame, body, page);
     }
-    let list_height = Length((top.items.len() as u16 + 1).min(body.height / 3 + 1));
-    let task_height = Length((top.tasks.len().max(1) as u16 + 1).min(body.height / 4));
-    let [list, tasks, mail, preview] = if body.width >= 150 {
+    if boards.is_empty() {
+        return section(
+            frame,
+            body,
+            "orca",
+            vec!["No team yet. Run `orca` or `orca backlog FILE` in a repository.".into()],
+        );
+    }
+    let shown: Vec<&Board> =
+        boards.iter().copied().filter(|board| top.only.as_deref().is_none_or(|only| *board.name == *only)).collect();
+    let (upper, tasks) = rows.split_at(rows.iter().position(Row::is_task).unwrap_or(rows.len()));
+    let mail = mail_lines(&shown);
+    let width = if body.width >= WIDE { body.width / 2 - 1 } else { body.width };
+    let preview = pages::wrap(&text::clip(&top.preview, LONGEST_PREVIEW), width.into(), false);
+    let counts = Counts { upper: upper.len(), tasks: tasks.len(), mail: mail.len(), preview: preview.len() };
+    let [upper_area, task_area, mail_area, preview_area] = areas(body, &counts, selected);
+
+    let columns = Columns::of(rows, boards.len() > 1);
+    columns.draw(frame, upper_area, &heading(boards, &shown), upper, at.filter(|at| *at < upper.len()));
+    columns.draw(frame, task_area, &tally(tasks), tasks, at.and_then(|at| at.checked_sub(upper.len())));
+    section(frame, mail_area, "mail", mail[mail.len().saturating_sub(room(mail_area))..].to_vec());
+    selected.into_iter().for_each(|row| draw_preview(frame, preview_area, row, top, &preview));
+}
+
+/// How many lines each part has.
+struct Counts {
+    upper: usize,
+    tasks: usize,
+    mail: usize,
+    preview: usize,
+}
+
+/// For needs and agents, tasks, mail and the preview. The part that the person is in gets the most.
+fn areas(body: Rect, counts: &Counts, selected: Option<&Row>) -> [Rect; 4] {
+    let (all, is_on_task) = (body.height, selected.is_some_and(Row::is_task));
+    let upper = height(counts.upper, if is_on_task { all / 5 } else { all / 3 + 1 }).max(1);
+    if body.width >= WIDE {
         let [left, preview] = Layout::horizontal([Fill(1), Fill(1)]).spacing(2).areas(body);
-        let [list, tasks, mail] = Layout::vertical([list_height, task_height, Fill(1)]).spacing(1).areas(left);
-        [list, tasks, mail, preview]
-    } else {
-        Layout::vertical([
-            list_height,
-            task_height,
-            Length((top.mail.len() as u16 + 1).min(body.height / 5 + 1)),
-            Fill(1),
-        ])
-        .areas(body)
-    };
-
-    let needs = top.items.iter().filter(|item| matches!(item, Item::Need(_))).count();
-    let title = format!(
-        "orca {}: {needs} for you{}",
-        top.caller.team().map_or("", |team| &team.home.name),
-        hidden(top.items.len(), list)
-    );
-    let items = List::new(top.items.iter().map(|item| item_line(top, item)))
-        .highlight_symbol("> ")
-        .highlight_style(Style::new().bold());
-    frame.render_stateful_widget(
-        items.block(section(&title)),
-        list,
-        &mut ListState::default().with_selected(top.position()),
-    );
-
-    let mut shown: Vec<&Task> = top.tasks.iter().collect();
-    // Where they do not all fit, finished tasks give way first.
-    while shown.len() >= tasks.height.into()
-        && let Some(index) = shown.iter().position(|task| !task.is_live())
-    {
-        shown.remove(index);
+        let tasks = height(counts.tasks, all.saturating_sub(upper + 2 + height(counts.mail, all / 5)));
+        let [upper, tasks, mail] = Layout::vertical([Length(upper), Length(tasks), Fill(1)]).spacing(1).areas(left);
+        return [upper, tasks, mail, preview];
     }
-    frame.render_widget(
-        Paragraph::new(shown.iter().map(|task| task_line(top, task)).collect::<Vec<_>>())
-            .block(section(&format!("tasks{}", hidden(shown.len(), tasks)))),
-        tasks,
-    );
+    // What the person is asked comes before the lists below.
+    let is_asking = selected.is_some_and(|row| matches!(row.item, Item::Need(_)) && !pages::shows_screen(row));
+    let spare = all.saturating_sub(upper + if is_asking { height(counts.preview, all) } else { all / 4 });
+    let tasks = height(counts.tasks, spare.min(if is_on_task { all / 2 } else { all / 4 }));
+    let mail = height(counts.mail, (spare - tasks).min(if is_on_task { 0 } else { all / 6 }));
+    let [tasks, mail] = [tasks, mail].map(|rows| if rows > 1 { rows } else { 0 });
+    Layout::vertical([Length(upper), Length(tasks), Length(mail), Fill(1)]).areas(body)
+}
 
-    let receipts = top.mail.iter().map(|receipt| {
-        let route = text::line(&format!("#{} {} > {}", receipt.id, receipt.from, receipt.to), 40);
-        Line::from(vec![
-            format!("{route:24} ").into(),
-            state(mail::standing_of(receipt), 9),
-            text::line(&receipt.body, 200).into(),
-        ])
-    });
-    ending(frame, mail, "mail", receipts.collect());
+fn heading(all: &[&Board], shown: &[&Board]) -> String {
+    let name = |board: &&Board| match (&board.error, board.is_running) {
+        (Some(_), _) => format!("{} (damaged: orca doctor)", board.name),
+        (None, false) => format!("{} (stopped)", board.name),
+        (None, true) => board.name.to_string(),
+    };
+    let needs: usize = all.iter().map(|board| board.needs.len()).sum();
+    format!("orca {}: {needs} for you", text::some(&shown.iter().map(name).collect::<Vec<_>>(), 3))
+}
 
-    let (name, text) = (
-        top.item().map(Item::agent).unwrap_or_default(),
-        text::printable(&text::clip(&top.preview, 20_000)).replace('\t', "    "),
-    );
-    match top.ask() {
-        None | Some(Ask::Look) => {
-            ending(frame, preview, &name, text.lines().filter(|line| !line.is_empty()).map(Line::from).collect())
+fn tally(tasks: &[Row]) -> String {
+    let count = |counts: fn(&TaskCard) -> bool| {
+        tasks.iter().filter(|row| matches!(row.item, Item::Task(task) if counts(task))).count()
+    };
+    let parts = [
+        (count(|task| task.can_land), "to land"),
+        (count(|task| task.ended_at.is_none()), "open"),
+        (count(|task| task.way == Way::Failed), "failed"),
+        (count(|task| task.way == Way::Landed), "landed"),
+    ];
+    let parts: Vec<String> =
+        parts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+    if parts.is_empty() { "tasks".into() } else { format!("tasks: {}", parts.join(", ")) }
+}
+
+/// The widths of the names. With one team, its name is left out.
+struct Columns {
+    team: usize,
+    agent: usize,
+}
+
+impl Columns {
+    fn of(rows: &[Row], names_teams: bool) -> Self {
+        let longest = |length: fn(&Row) -> usize| rows.iter().map(length).max().unwrap_or(0).min(LONGEST_NAME);
+        Self {
+            team: if names_teams { longest(|row| row.team().len()) } else { 0 },
+            agent: longest(|row| row.agent().map_or(1, str::len)),
         }
-        Some(_) => {
-            let rows: usize =
-                text.lines().map(|line| Line::from(line).width() / usize::from(preview.width.max(9) - 8) + 1).sum();
-            let title = if rows >= preview.height.into() { "MORE THAN FITS: v shows all" } else { &name };
-            frame.render_widget(Paragraph::new(text).wrap(Wrap { trim: false }).block(section(title)), preview);
+    }
+
+    /// Only the rows that show are made, around the selected one.
+    fn draw(&self, frame: &mut Frame, area: Rect, title: &str, rows: &[Row], at: Option<usize>) {
+        let first = at.unwrap_or(0).saturating_sub(room(area) / 2).min(rows.len().saturating_sub(room(area)));
+        let line = |(index, row): (usize, &Row)| {
+            let team = if self.team > 0 {
+                format!("{:1$} ", text::line(row.team(), LONGEST_NAME), self.team)
+            } else {
+                String::new()
+            };
+            let line = Line::from(
+                [vec![if at == Some(index) { "> " } else { "  " }.into(), team.dim()], self.spans(row)].concat(),
+            );
+            if at == Some(index) { line.bold() } else { line }
+        };
+        let more =
+            Some(rows.len().saturating_sub(room(area))).filter(|more| *more > 0).map(|more| format!(" (+{more} more)"));
+        let lines = rows.iter().enumerate().skip(first).take(room(area)).map(line).collect();
+        section(frame, area, &(title.to_owned() + &more.unwrap_or_default()), lines);
+    }
+
+    fn spans(&self, row: &Row) -> Vec<Span<'static>> {
+        let name = format!("{:1$} ", text::line(row.agent().unwrap_or("-"), LONGEST_NAME), self.agent);
+        match row.item {
+            Item::Need(need) => vec![tinted(format!("! {}", need.text), Some("yellow"))],
+            Item::Agent(agent) => agent_spans(name, agent, row.board),
+            Item::Task(task) => task_spans(name, task),
         }
     }
 }
 
-fn item_line(top: &Top, item: &Item) -> Line<'static> {
-    let row = match item {
-        Item::Need(need) => return tinted(format!("! {}", need.text), Some("yellow")).into(),
-        Item::Agent(row) => row,
-    };
+fn agent_spans(name: String, agent: &AgentRow, board: &Board) -> Vec<Span<'static>> {
     let task =
-        top.tasks.iter().find(|task| Some(task.id) == row.task).map(|task| format!("{}: {}", task.id, task.title));
-    let (waits, branch) =
-        (row.reason.map(|reason| format!("(mail waits: {reason}) ")), row.branch.as_deref().unwrap_or("-"));
-    Line::from(vec![
-        format!("{:12} {:8} ", text::line(&row.name, 24), text::line(&row.kind, 12)).into(),
-        if row.closed { state("closed", 8) } else { state(row.state, 8) },
-        format!("{:>4} {:14} ", Timestamp::now() - row.since, text::line(branch, 24)).into(),
-        text::line(&(waits.unwrap_or_default() + &task.unwrap_or_default()), 200).into(),
-    ])
+        board.tasks.iter().find(|task| Some(task.id) == agent.task).map(|task| format!("{}: {} ", task.id, task.title));
+    let waits = agent.reason.map(|reason| format!("(mail waits: {reason}) "));
+    vec![
+        format!("{name}{:8} ", text::line(&agent.kind, 12)).into(),
+        if agent.closed { state("closed", 8) } else { state(agent.state, 8) },
+        format!("{:>4} ", Timestamp::now() - agent.since).into(),
+        text::printable(&(waits.unwrap_or_default() + &task.unwrap_or_default())).into(),
+        text::line(agent.branch.as_deref().unwrap_or_default(), 40).dim(),
+    ]
 }
 
-/// Indented by how deep it is in the graph.
-fn task_line(top: &Top, task: &Task) -> Line<'static> {
-    let earlier =
-        |task: &&Task| top.tasks.iter().rev().find(|other| other.id < task.id && task.after.contains(&other.id));
-    let depth = std::iter::successors(Some(task), earlier).count() - 1;
-    let after: Vec<String> = task.after.iter().map(ToString::to_string).collect();
-    let edge = if after.is_empty() {
-        String::new()
-    } else {
-        format!("{}└ {} → ", "  ".repeat(depth.clamp(1, 8) - 1), after.join(","))
+fn task_spans(name: String, task: &TaskCard) -> Vec<Span<'static>> {
+    let time = task.started_at.map(|start| (task.ended_at.unwrap_or_else(Timestamp::now) - start).to_string());
+    let tokens = Some(task.spend.tokens.total()).filter(|tokens| *tokens > 0).map(count_of_tokens);
+    let reason = task.reason.as_ref().map(|reason| format!(" ({})", text::line(reason, LONGEST_LINE)));
+    vec![
+        format!("{:>3} ", task.id).into(),
+        state(task.way, 9),
+        name.into(),
+        format!("{:>4} {:>6} ", time.unwrap_or_default(), tokens.unwrap_or_default()).dim(),
+        text::line(&task.title, LONGEST_LINE).into(),
+        reason.unwrap_or_default().dim(),
+    ]
+}
+
+fn mail_lines(boards: &[&Board]) -> Vec<Line<'static>> {
+    let mut receipts: Vec<_> = boards.iter().flat_map(|board| &board.mail).collect();
+    receipts.sort_by_key(|receipt| receipt.at);
+    let line = |receipt: &&crate::service::mail::Receipt| {
+        let route = text::line(&format!("#{} {} > {}", receipt.id, receipt.from, receipt.to), 40);
+        let body = text::line(&receipt.body, LONGEST_LINE);
+        Line::from(vec![format!("  {route:24} ").into(), state(mail::standing_of(receipt), 9), body.into()])
     };
-    let reason = task.reason().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    let agent = text::line(task.worker().map_or("-", |name| name), 24);
-    Line::from(vec![
-        state(task.progress(), 9),
-        format!("{agent:12} {edge}{} {}", task.id, text::line(&(text::clip(&task.title, 40) + &reason), 200)).into(),
-    ])
+    receipts.iter().map(line).collect()
 }
 
-fn keys(top: &Top, width: u16) -> Line<'static> {
-    let keys = match (&top.mode, top.ask()) {
-        _ if !top.status.is_empty() => return text::line(&top.status, 400).reversed().into(),
-        (Mode::Compose { to, text, .. }, _) => {
-            let label = format!("to {} (enter sends, esc cancels): ", text::line(to, 24));
+fn draw_preview(frame: &mut Frame, area: Rect, row: &Row, top: &State, wrapped: &[String]) {
+    let name = match row.item {
+        Item::Task(task) => format!("task {}", task.id),
+        _ => row.agent().unwrap_or("orca").into(),
+    };
+    if pages::shows_screen(row) {
+        let screen = text::printable(&top.preview);
+        let lines: Vec<&str> = screen.lines().filter(|line| !line.is_empty()).collect();
+        return section(
+            frame,
+            area,
+            &name,
+            lines[lines.len().saturating_sub(room(area))..].iter().map(|&line| line.into()).collect(),
+        );
+    }
+    let more = match wrapped.len() > room(area) {
+        true if row.is_task() => ": v shows all",
+        true => ": MORE THAN FITS, v shows all",
+        false => "",
+    };
+    section(frame, area, &(name + more), wrapped.iter().take(room(area)).map(|line| line.as_str().into()).collect());
+}
+
+fn draw_page(frame: &mut Frame, area: Rect, Page { title, lines, is_diff, top }: &Page) {
+    let styled = |line: &String| match line.chars().next().filter(|_| *is_diff) {
+        Some('+') => tinted(line.clone(), Some("green")),
+        Some('-') => tinted(line.clone(), Some("red")),
+        Some('@') => tinted(line.clone(), Some("cyan")),
+        _ if *is_diff && line.starts_with("diff ") => line.clone().bold(),
+        _ => line.clone().into(),
+    };
+    let first = (*top).min(lines.len().saturating_sub(room(area)));
+    let place = if lines.len() > room(area) {
+        format!(" ({} of {} lines)", first + room(area), lines.len())
+    } else {
+        String::new()
+    };
+    let shown = lines.iter().skip(first).take(room(area)).map(|line| styled(line).into()).collect();
+    section(frame, area, &(text::clip(title, 56) + &place), shown);
+}
+
+fn foot(top: &State, selected: Option<&Row>, teams: usize, width: u16) -> Line<'static> {
+    match &top.prompt {
+        _ if !top.status.is_empty() => return text::line(&top.status, LONGEST_LINE).reversed().into(),
+        Some(Prompt::Confirm { label, .. }) => return format!("{label} [y/N]").bold().into(),
+        Some(Prompt::Compose { label, text, .. }) => {
+            let label = format!("{} (enter sends, esc cancels): ", text::line(label, 30));
             let room = usize::from(width).saturating_sub(label.len() + 1);
             let typed =
                 text::printable(&text[text.ceil_char_boundary(text.len().saturating_sub(room))..]).replace('\n', "⏎");
             return Line::from(vec![label.bold(), typed.into(), " ".reversed()]);
         }
-        (Mode::Page { .. }, _) => "j/k scroll  space/b page  q back",
-        (_, Some(Ask::Answer(_))) => "1-9 pick an option  r reply  v view  j/k move  enter go to pane  q quit",
-        (_, Some(Ask::Approve(_))) => "a approve  x refuse  v view  j/k move  enter go to pane  q quit",
-        (_, Some(Ask::Read(_))) => "x mark as read  r reply  v view  j/k move  enter go to pane  q quit",
-        _ => "j/k move  enter go to pane  s send mail  d diff  v view  q quit",
+        None => {}
+    }
+    let offers = selected.into_iter().flat_map(keys::offers).map(|offer| (offer.key.to_string(), offer.label));
+    let of_row: &[(&str, &str)] = match selected.map(|row| row.item) {
+        _ if top.page.is_some() => &[("j/k", "scroll"), ("space/b", "page"), ("q", "back")],
+        Some(Item::Task(_)) => &[("d", "diff"), ("v", "log"), ("tab", "agents")],
+        Some(Item::Agent(_)) => &[("enter", "pane"), ("d", "diff"), ("tab", "tasks")],
+        Some(Item::Need(need)) if !need.options.is_empty() => {
+            &[("1-9", "pick"), ("v", "view"), ("enter", "pane"), ("tab", "tasks")]
+        }
+        Some(Item::Need(_)) => &[("v", "view"), ("enter", "pane"), ("tab", "tasks")],
+        None => &[("j/k", "move")],
     };
-    keys.dim().into()
+    let last =
+        [("t", "team"), ("q", "quit")].into_iter().filter(|(key, _)| top.page.is_none() && (*key != "t" || teams > 1));
+    let all = offers.chain(of_row.iter().copied().chain(last).map(|(key, label)| (key.into(), label)));
+    all.flat_map(|(key, label)| [key.bold(), format!(" {label}  ").dim()]).collect()
 }

@@ -47,7 +47,7 @@ pub struct Look {
     /// By the screen alone.
     pub state: State,
     pub ending: Option<Ending>,
-    /// The words that the rule which fired picks out.
+    /// The words that the rule which fired picks out, or those of a dialog.
     pub quote: String,
     /// When the usage limit on the screen says that it ends.
     pub resets_at: Option<Timestamp>,
@@ -160,6 +160,7 @@ impl Session {
             }
             self.process.closes_after_report &= !now.is_past(self.output_at, DRAFT_IS_THE_PERSONS_AFTER);
         }
+        self.dialog = if state == State::Blocked { look.quote.clone() } else { String::new() };
         self.ring.observe(look.holds, state, now);
         self.set_state(state, now);
     }

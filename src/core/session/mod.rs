@@ -51,6 +51,8 @@ pub struct Session {
     ring: Ring,
     offers: Offers,
     limit: Option<Limit>,
+    /// While it is blocked, the words of the dialog on its screen.
+    dialog: String,
     /// Why its mail waits.
     held: Option<Reason>,
     /// Who waits to hear from it: its task's giver, and whoever asked it these questions.
@@ -95,6 +97,7 @@ struct Unattended {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outline {
     state: State,
+    dialog: String,
     held: Option<Reason>,
     closed: bool,
     delivery: Delivery,
@@ -360,8 +363,9 @@ impl Session {
     }
 
     fn mirror(&mut self, outline: Outline, now: Timestamp) {
-        let Outline { state, held, closed, delivery, in_turn, pane, awaited_by } = outline;
+        let Outline { state, dialog, held, closed, delivery, in_turn, pane, awaited_by } = outline;
         (self.held, self.process.closed, self.delivery, self.process.pane) = (held, closed, delivery, pane);
+        self.dialog = dialog;
         if in_turn {
             self.turn.open()
         } else {

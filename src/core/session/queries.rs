@@ -89,6 +89,11 @@ impl Session {
         self.conversation.transcript.as_deref()
     }
 
+    /// The words of the dialog that it was last seen at.
+    pub fn dialog(&self) -> &str {
+        &self.dialog
+    }
+
     pub fn last_words(&self) -> &str {
         self.turn.words()
     }
@@ -267,6 +272,7 @@ impl Session {
     pub fn outline(&self) -> Outline {
         Outline {
             state: self.state,
+            dialog: self.dialog.clone(),
             held: self.held,
             closed: self.process.closed,
             delivery: self.delivery,

@@ -78,9 +78,20 @@ fn launch(kind: &Kind, launch: &Launch, plan: &mut Plan) -> Result<()> {
     plan.args.extend(own.grant(launch));
     plan.flags("-c", own.environment(launch));
     plan.flags("-c", without_offers(&home).into_iter().filter(|_| launch.is_worker));
-    let (command, events) = (kind.hook_line(launch.orca), kind.hooks.iter().flat_map(|hooks| &hooks.events));
-    let handler = format!("[{{hooks=[{{type=\"command\",command={}}}]}}]", Value::from(command.as_str()));
-    plan.flags("-c", events.clone().map(|(event, _)| format!("hooks.{event}={handler}")));
+    // A hook that waits for the person would come before a reviewer that answers for them.
+    let has_reviewer = launch.args.iter().any(|arg| arg == "--approve-for-me")
+        || own.get("approvals_reviewer").is_some_and(|(_, who)| who.as_str() != Some("user"));
+    let events = kind.hooks.iter().flat_map(|hooks| &hooks.events);
+    let events = events.filter(|(_, moment)| **moment != Moment::Permission || !has_reviewer);
+    let command = kind.hook_line(launch.orca);
+    let handler = |moment| {
+        format!(
+            "[{{hooks=[{{type=\"command\",command={},timeout={}}}]}}]",
+            Value::from(command.as_str()),
+            timeout(moment)
+        )
+    };
+    plan.flags("-c", events.clone().map(|(event, &moment)| format!("hooks.{event}={}", handler(moment))));
     let trusted: Vec<String> = events.map(|(event, &moment)| trust(event, moment, &command)).collect();
     plan.flags("-c", [format!("hooks.state={{{}}}", trusted.join(","))]);
     Ok(())
@@ -175,13 +186,21 @@ impl Settings {
     }
 }
 
+/// Of a hook, in seconds.
+fn timeout(moment: Moment) -> u32 {
+    match moment {
+        Moment::Interrupt => 1,
+        Moment::Permission => 7 * 24 * 3600,
+        _ => 600,
+    }
+}
+
 /// Codex trusts a hook by the hash of its definition, as compact JSON with sorted keys.
 fn trust(event: &str, moment: Moment, command: &str) -> String {
     let words: String =
         event.chars().flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain(c.to_lowercase())).collect();
     let event = words.trim_start_matches('_');
-    let timeout = if moment == Moment::Interrupt { 1 } else { 600 };
-    let definition = json!({"event_name": event, "hooks": [{"async": false, "command": command, "timeout": timeout, "type": "command"}]});
+    let definition = json!({"event_name": event, "hooks": [{"async": false, "command": command, "timeout": timeout(moment), "type": "command"}]});
     let hash = text::sha256(definition.to_string());
     format!("\"/<session-flags>/config.toml:{event}:0:0\"={{trusted_hash=\"sha256:{hash}\"}}")
 }

@@ -2,9 +2,11 @@
 
 mod answer;
 mod event;
+mod permission;
 
 pub use answer::Verdict;
 pub use event::{Event, Used};
+pub use permission::Answering;
 
 use super::pointer::Pointer;
 use super::template::{Template, Values};
@@ -25,6 +27,8 @@ pub enum Moment {
     Start,
     Prompt,
     BeforeTool,
+    /// A tool call is about to be put to the person.
+    Permission,
     AfterTool,
     /// The conversation so far goes to the model.
     Request,
@@ -69,6 +73,7 @@ pub struct Hooks {
     /// Where its payloads differ from the default.
     fields: BTreeMap<Field, Pointer>,
     answer: answer::Form,
+    permission: permission::Permission,
     /// How many bytes of an answer reach the model.
     pub(super) limit: usize,
     /// A copy that the agent starts in a tool call runs them too.
@@ -106,6 +111,7 @@ impl Default for Hooks {
             names_event: true,
             fields: BTreeMap::new(),
             answer: answer::Form::default(),
+            permission: permission::Permission::default(),
             limit: CONTEXT_BUDGET,
             are_inherited: false,
             needs_transcript: false,
@@ -128,8 +134,12 @@ impl Hooks {
         serde_json::from_str(&form.fill(&Values::new(&Env::new()).with(name, value))?).ok()
     }
 
+    fn entry_at(&self, moment: Moment) -> &Template {
+        self.permission.entry.as_ref().filter(|_| moment == Moment::Permission).unwrap_or(&self.entry)
+    }
+
     pub(super) fn mistake(&self) -> Option<(String, String)> {
-        let forms = [(&self.entry, "command"), (&self.table, "events")];
+        let forms = [(&self.entry, "command"), (self.entry_at(Moment::Permission), "command"), (&self.table, "events")];
         let (wrong, name) = forms.into_iter().find(|(form, name)| Self::fill(form, name, "".into()).is_none())?;
         Some((wrong.text().into(), format!("`{}` is not JSON with {{{name}}} in it", wrong.text())))
     }
@@ -190,8 +200,8 @@ impl Kind {
             |event: &str| if hooks.names_event { line.into() } else { format!("{line} {}", text::shell_word(event)) };
         let events: Map<_, _> = hooks
             .events
-            .keys()
-            .map(|event| (event.clone(), fill(&hooks.entry, "command", line_for(event).into())))
+            .iter()
+            .map(|(event, &moment)| (event.clone(), fill(hooks.entry_at(moment), "command", line_for(event).into())))
             .collect();
         fill(&hooks.table, "events", events.into())
     }

@@ -1,16 +1,16 @@
 // Runs `orca hook` for a plugin. Resolves to the hook's answer; one that fails has none.
 import { spawn } from "node:child_process";
 
-const run = (orca, kind, payload) =>
+export const runHook = ({ orca, kind }, payload, signal) =>
   new Promise((resolve) => {
-    const child = spawn(orca, ["hook", kind], { stdio: ["pipe", "pipe", "ignore"] });
+    const child = spawn(orca, ["hook", kind], { stdio: ["pipe", "pipe", "ignore"], signal });
     let output = "";
     child.stdout.setEncoding("utf8").on("data", (text) => (output += text));
     child.on("error", () => resolve({})).stdin.on("error", () => {});
     child.on("close", () => {
       try {
         const { hookSpecificOutput: own, systemMessage: shown, reason: refusal } = JSON.parse(output);
-        resolve({ context: own?.additionalContext, input: own?.updatedInput, shown, refusal });
+        resolve({ context: own?.additionalContext, input: own?.updatedInput, decision: own?.decision?.behavior, shown, refusal });
       } catch {
         resolve({});
       }
@@ -20,7 +20,7 @@ const run = (orca, kind, payload) =>
 
 // One at a time, since a hook that nothing waits for could be overtaken by the next turn's.
 let last = Promise.resolve();
-export const callHook = ({ orca, kind }, payload) => (last = last.then(() => run(orca, kind, payload)).catch(() => ({})));
+export const callHook = (settings, payload) => (last = last.then(() => runHook(settings, payload)).catch(() => ({})));
 
 // Calls `ring` with whatever is written to the channel, and returns a function that stops listening.
 export const listen = ({ channel }, ring) => {

@@ -1,5 +1,5 @@
 // Gives orca OpenCode's events as hooks, and starts a turn when orca rings.
-import { callHook, listen } from "./call-hook.js";
+import { callHook, listen, runHook } from "./call-hook.js";
 
 const settings = {};
 
@@ -75,6 +75,17 @@ export const Orca = async ({ client, directory }) => {
   };
   let listener;
 
+  // The hook waits for the person, so it does not hold up the others. An answer in the pane ends it.
+  const requests = new Map();
+  const askThePerson = async ({ id, sessionID, permission, patterns, metadata }) => {
+    requests.set(id, new AbortController());
+    const tool_input = metadata?.command ? metadata : { patterns, ...metadata };
+    const { decision } = await runHook(settings, { hook_event_name: "permission", tool_name: permission, tool_input }, requests.get(id).signal);
+    requests.delete(id);
+    const response = { allow: "once", deny: "reject" }[decision];
+    if (response) await client.postSessionIdPermissionsPermissionId({ path: { id: sessionID, permissionID: id }, body: { response } });
+  };
+
   return {
     config: async (config) => {
       if (settings.fence) {
@@ -136,6 +147,8 @@ export const Orca = async ({ client, directory }) => {
     },
     event: async ({ event: { type, properties } }) => {
       if (type === "session.created" && properties.info.parentID) subagents.add(properties.info.id);
+      if (type === "permission.asked") askThePerson(properties).catch(() => {});
+      if (type === "permission.replied") requests.get(properties.requestID)?.abort();
       if (type === "message.part.updated" && properties.part.type === "step-finish") {
         const { id, cost, tokens } = properties.part;
         const [input, output] = [tokens.input + tokens.cache.read + tokens.cache.write, tokens.output + tokens.reasoning];

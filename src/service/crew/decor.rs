@@ -2,7 +2,7 @@
 
 use super::binaries;
 use crate::service::home::Home;
-use crate::sys::text;
+use crate::sys::{files, text};
 use crate::tmux::{Cmd, Scope};
 use anyhow::Result;
 use tmux_interface::BindKey;
@@ -30,13 +30,29 @@ pub fn dress_server(home: &Home, pane: &str) -> Result<Vec<Cmd>> {
     let words = ["env", &state, &orca, "top", "--popup", "--team", &home.name];
     let popup =
         ["display-popup", "-E", "-w", "95%", "-h", "90%", &words.map(text::shell_word).join(" ")].map(String::from);
-    Ok(vec![
+    let mouse = (!has_own_config()).then(|| Cmd::set(Scope::Session, pane, "mouse", "on"));
+    Ok([
         Cmd::new(BindKey::new().build()).with(["g".to_owned()].into_iter().chain(popup)),
         Cmd::set(Scope::Session, pane, "focus-events", "on"),
         Cmd::set(Scope::Session, pane, "status-left-length", "40"),
-        Cmd::set(Scope::Session, pane, "status-right", " #{prefix} g: dashboard  #{prefix} d: detach "),
+        Cmd::set(
+            Scope::Session,
+            pane,
+            "status-right",
+            " #{prefix} g: dashboard #{?#{e|<:#{client_width},120},, #{prefix} d: detach }",
+        ),
         Cmd::set(Scope::Session, pane, "status-right-length", "60"),
-    ])
+    ]
+    .into_iter()
+    .chain(mouse)
+    .collect())
+}
+
+/// Whoever has one has made their own choice about the mouse.
+fn has_own_config() -> bool {
+    let of_xdg = [files::xdg("XDG_CONFIG_HOME", ".config"), files::home().join(".config")]
+        .map(|folder| folder.join("tmux/tmux.conf"));
+    of_xdg.iter().chain([&files::home().join(".tmux.conf")]).any(|file| file.exists())
 }
 
 /// The person's config runs in the team's server too. There, tmux-continuum would restore their saved sessions

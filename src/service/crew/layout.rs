@@ -7,14 +7,19 @@ use crate::model::{Agent, AgentName};
 use crate::pane;
 use crate::service::home::Home;
 use crate::sys::process::{self, Running};
-use crate::sys::text;
+use crate::sys::{files, text};
 use crate::tmux::{self, Cmd, Scope, Tmux};
 use anyhow::{Result, bail};
 use std::collections::BTreeMap;
 use std::time::Duration;
-use tmux_interface::{DisplayMessage, NewSession, NewWindow, ResizeWindow, RespawnPane, SelectLayout, SplitWindow};
+use tmux_interface::{
+    BreakPane, DisplayMessage, JoinPane, NewSession, NewWindow, ResizePane, ResizeWindow, RespawnPane, SelectLayout,
+    SplitWindow,
+};
 
 const MIN_PANE: (u16, u16) = (70, 16);
+/// In a narrower window the lead has no worker beside it.
+const LEAST_FOR_TWO: u16 = 110;
 const REPORT: &str = "orca opened #{pane_id} #{pane_pid} #{pid} #{session_id} #{socket_path}";
 const MARKED: &str = "orca marked it";
 /// A new server first runs the person's config, with its plugins.
@@ -39,7 +44,7 @@ pub fn open(home: &mut Home, agent: &Agent, first: &AgentName, argv: &[&str]) ->
         name: &agent.name,
         argv,
         folder: tmux::literal(&agent.started_in().to_string_lossy()),
-        title: tmux::literal(&if members.is_empty() { home.name.to_string() } else { home.label(&agent.name) }),
+        title: if members.is_empty() { tmux::literal(&home.name) } else { window_title(home, &agent.name) },
         tmux: Tmux::at(&home.info.socket),
         home,
     };
@@ -47,11 +52,11 @@ pub fn open(home: &mut Home, agent: &Agent, first: &AgentName, argv: &[&str]) ->
         return opening.in_place_of(&old.id);
     }
     if let Some(neighbour) = with_room(&members, lead_window) {
-        let layout = match neighbour.window_size.0 >= 2 * MIN_PANE.0 && count(&members, &neighbour.window) == 1 {
-            _ if Some(&neighbour.window) == lead_window => "main-vertical",
-            true => "even-horizontal",
-            false => "tiled",
-        };
+        let layout = arrangement(
+            neighbour.window_size.0,
+            count(&members, &neighbour.window) + 1,
+            Some(&neighbour.window) == lead_window,
+        );
         // The person may have made that pane too small to split.
         if let Ok(id) = opening.beside(&neighbour.id, layout) {
             return Ok(id);
@@ -160,14 +165,128 @@ fn count(members: &BTreeMap<AgentName, TeamPane>, window: &str) -> usize {
     members.values().filter(|member| member.window == window).count()
 }
 
+/// On the team's own server the name is enough, and more of them fit in the status line.
+fn window_title(home: &Home, name: &AgentName) -> String {
+    tmux::literal(&if home.info.own_server { name.to_string() } else { home.label(name) })
+}
+
+/// How many panes a window of this size can hold.
+fn capacity((width, height): (u16, u16), has_lead: bool) -> usize {
+    let (columns, rows) = ((width / MIN_PANE.0).clamp(1, 2), (height / MIN_PANE.1).clamp(1, 3));
+    usize::from(match has_lead {
+        true if width < LEAST_FOR_TWO => 1,
+        true => 1 + rows,
+        false => columns * rows.min(2),
+    })
+}
+
+fn arrangement(width: u16, panes: usize, has_lead: bool) -> &'static str {
+    match panes {
+        _ if has_lead => "main-vertical",
+        _ if width < 2 * MIN_PANE.0 => "even-vertical",
+        2 => "even-horizontal",
+        _ => "tiled",
+    }
+}
+
+/// The place of a pane or window in the order of their making.
+fn number(id: &str) -> i64 {
+    id[1..].parse().unwrap_or(0)
+}
+
 /// The newest pane in the first window that can take one more. A split would undo the person's zoom.
 fn with_room<'a>(members: &'a BTreeMap<AgentName, TeamPane>, lead_window: Option<&String>) -> Option<&'a TeamPane> {
     let has_room = |member: &&TeamPane| {
-        let (columns, rows) =
-            ((member.window_size.0 / MIN_PANE.0).clamp(1, 2), (member.window_size.1 / MIN_PANE.1).clamp(1, 3));
-        let capacity = if Some(&member.window) == lead_window { 1 + rows } else { columns * rows.min(2) };
-        member.own_window && !member.zoomed && count(members, &member.window) < capacity.into()
+        let capacity = capacity(member.window_size, Some(&member.window) == lead_window);
+        member.own_window && !member.zoomed && count(members, &member.window) < capacity
     };
-    let number = |id: &str| id[1..].parse::<i64>().unwrap_or(0);
     members.values().filter(has_room).min_by_key(|member| (number(&member.window), -number(&member.id)))
+}
+
+/// Keeps panes usable when a smaller terminal attaches. A window that keeps its size is the person's to arrange.
+#[derive(Default)]
+pub struct Fitter {
+    sizes: BTreeMap<String, (u16, u16)>,
+}
+
+impl Fitter {
+    pub fn fit(
+        &mut self,
+        home: &Home,
+        members: &BTreeMap<AgentName, TeamPane>,
+        first: Option<&AgentName>,
+    ) -> Result<()> {
+        let mut windows: BTreeMap<&String, Vec<(&AgentName, &TeamPane)>> = BTreeMap::new();
+        for (name, pane) in members.iter().filter(|(_, pane)| pane.own_window && !pane.zoomed) {
+            windows.entry(&pane.window).or_default().push((name, pane));
+        }
+        self.sizes.retain(|window, _| members.values().any(|pane| pane.window == *window));
+        for (window, mut panes) in windows {
+            let (size, has_lead) = (panes[0].1.window_size, panes.iter().any(|(name, _)| Some(*name) == first));
+            let is_resized = self.sizes.insert(window.clone(), size) != Some(size);
+            if is_resized && panes.len() > capacity(size, has_lead) {
+                panes.sort_by_key(|(_, pane)| number(&pane.id));
+                spread(home, &panes, size, has_lead)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Moves the panes that a window cannot hold to windows of their own.
+fn spread(home: &Home, panes: &[(&AgentName, &TeamPane)], size: (u16, u16), has_lead: bool) -> Result<()> {
+    let arrange = |group: &[(&AgentName, &TeamPane)], has_lead| {
+        Cmd::new(
+            SelectLayout::new()
+                .target_pane(&group[0].1.id)
+                .layout_name(arrangement(size.0, group.len(), has_lead))
+                .build(),
+        )
+    };
+    let ((staying, leaving), mut cmds) = (panes.split_at(capacity(size, has_lead)), Vec::new());
+    // Each new window comes right after this one.
+    for group in leaving.chunks(capacity(size, false)).rev() {
+        let (name, head) = group[0];
+        let title = window_title(home, name);
+        cmds.push(Cmd::new(BreakPane::new().build()).with([
+            "-d",
+            "-a",
+            "-s",
+            &head.id,
+            "-t",
+            &head.window,
+            "-n",
+            &title,
+        ]));
+        cmds.extend(decor::dress_window(home, &head.id));
+        for (_, pane) in &group[1..] {
+            cmds.push(Cmd::new(JoinPane::new().detached().src_pane(&pane.id).dst_pane(&head.id).build()));
+        }
+        cmds.push(arrange(group, false));
+    }
+    cmds.push(arrange(staying, has_lead));
+    let _placing = files::lock(&home.dir.join("layout.lock"))?;
+    Tmux::at(&home.info.socket).run(&cmds).map(drop)
+}
+
+/// Zooms a pane if it shares its window, and is too small to show a dialog.
+pub fn zoom_if_small(pane: &str) -> Cmd {
+    let (width, height) = MIN_PANE;
+    let is_small = format!("#{{||:#{{e|<:#{{pane_width}},{width}}},#{{e|<:#{{pane_height}},{height}}}}}");
+    let zoom = Cmd::new(ResizePane::new().zoom().target_pane(pane).build());
+    Cmd::when(pane, &format!("#{{?window_zoomed_flag,0,{is_small}}}"), &[zoom])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::capacity;
+
+    #[test]
+    fn no_window_is_given_more_panes_than_it_can_show() {
+        let sizes = [(80, 23), (100, 40), (120, 30), (200, 49)];
+        assert_eq!(
+            sizes.map(|size| [true, false].map(|has_lead| capacity(size, has_lead))),
+            [[1, 1], [1, 2], [2, 1], [4, 4]]
+        );
+    }
 }

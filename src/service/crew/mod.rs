@@ -8,7 +8,7 @@ pub mod dismiss;
 pub mod exec;
 pub mod keeper;
 pub mod launch;
-mod layout;
+pub mod layout;
 pub mod lifecycle;
 pub mod panes;
 pub mod spawn;

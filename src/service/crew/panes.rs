@@ -21,6 +21,8 @@ pub struct TeamPane {
     pub session: String,
     pub window: String,
     pub zoomed: bool,
+    /// A terminal shows its window.
+    pub is_shown: bool,
     /// Orca opened that window.
     pub own_window: bool,
     pub window_size: (u16, u16),
@@ -41,6 +43,7 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
         "window_width",
         "window_height",
         "pane_tty",
+        "window_active_clients",
     ];
     let table = || pane::table(&Tmux::at(&home.info.socket), fields);
     // A server that outlives its last session refuses to list panes.
@@ -55,9 +58,9 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
         }
         rows => rows.unwrap_or_default(),
     };
-    let member = |(id, [mark, pid, dead, activity, session, window, zoomed, own, width, height, tty]): (
+    let member = |(id, [mark, pid, dead, activity, session, window, zoomed, own, width, height, tty, clients]): (
         String,
-        [String; 11],
+        [String; 12],
     )| {
         let (_, name) = pane::member(&mark, &pid).filter(|(team, _)| *team == home.dir)?;
 
@@ -75,6 +78,7 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
                 session,
                 window,
                 zoomed: zoomed == "1",
+                is_shown: clients != "0",
                 own_window: own == *home.name,
                 window_size,
                 tty,

@@ -8,7 +8,7 @@ use crate::model::{Agent, AgentName, Ending};
 use crate::service::mail::frame::{Frames, RING};
 use crate::service::mail::room;
 use crate::service::tasks::supervise;
-use crate::service::{Change, Team, primer, sessions, tail, usage};
+use crate::service::{Change, Team, dialogs, primer, sessions, tail, usage};
 use crate::store::events::Topic;
 use anyhow::Result;
 
@@ -40,12 +40,16 @@ pub fn serve(
         if event.used.is_some() {
             return Ok(());
         }
+        if event.moment == Moment::AfterTool {
+            dialogs::note_tool(cx, name, event)?;
+        }
+        let Some(hook) = hook_of(event) else { return Ok(()) };
         let (mut answer, mut notices, mut parts) = (Answer::default(), Vec::new(), Vec::new());
         let takes_notices = event.moment == event.hooks.notices_at;
         if takes_notices {
             notices.extend(room::warn_of_claims(cx, &agent, event)?);
         }
-        for reply in sessions::apply(cx, name, Input::Hooked(hook_of(event)))? {
+        for reply in sessions::apply(cx, name, Input::Hooked(hook))? {
             match reply {
                 Reply::Primer => parts.push(primer::prime(cx, &agent)?),
                 Reply::PrimerIfForgotten { is_new_conversation, transcript, since } => {
@@ -79,7 +83,8 @@ fn offer(cx: &Change, agent: &Agent, occasion: Occasion, shown: &mut String) -> 
     Ok(frames.finish())
 }
 
-fn hook_of(event: &Event) -> Hook {
+/// `None` for one that says nothing of the turn.
+fn hook_of(event: &Event) -> Option<Hook> {
     let end = |ending| HookEvent::End {
         ending,
         words: event.words.clone().unwrap_or_default(),
@@ -101,6 +106,7 @@ fn hook_of(event: &Event) -> Hook {
             is_work: !event.command().is_some_and(is_only_orca),
             delegates: event.is_delegation(),
         },
+        Moment::Permission => return None,
         Moment::AfterTool => HookEvent::AfterTool { delegated: event.is_delegation() },
         Moment::Request => HookEvent::Request { is_compaction: event.is_compaction() },
         Moment::Stop => end(None),
@@ -112,13 +118,13 @@ fn hook_of(event: &Event) -> Hook {
         false if event.starts_side_chat() => Speaker::NewSideChat,
         false => Speaker::Agent,
     };
-    Hook {
+    Some(Hook {
         event: what,
         speaker,
         conversation: event.session.clone(),
         transcript: event.transcript.clone(),
         turn: event.turn.clone(),
-    }
+    })
 }
 
 /// Whether a shell line does nothing but talk to the team.

@@ -5,7 +5,7 @@ use crate::core::consent::{self, Kin, Standing, Verdict};
 use crate::core::session::Input;
 use crate::model::{Actor, AgentName, Assignee, Destination, Error, Gate, Id, Message, Party, Progress, Status, Task};
 use crate::service::tasks::{self, ending};
-use crate::service::{Change, View, remote, sessions};
+use crate::service::{Change, View, dialogs, remote, sessions};
 use crate::store::consents::Consent;
 use anyhow::{Result, bail, ensure};
 
@@ -77,12 +77,15 @@ pub fn set_standing(cx: &Change, actor: &Actor, on: bool) -> Result<()> {
     cx.tx.set_consent(&Consent::Standing, on)
 }
 
-/// The person's word on a task that waits for it, on held mail, or on mail that the loop breaker stopped.
+/// The person's word on a task that waits for it, on an agent's request for permission, on held mail, or on mail that the loop breaker stopped.
 pub fn approve(cx: &Change, actor: &Actor, id: Id, yes: bool) -> Result<String> {
     ensure!(*actor == Actor::Person, Error::only_the_person("approve or refuse"));
     let word = if yes { "approved" } else { "refused" };
     if let Some(task) = cx.db.find_task(id.as_task())? {
         return approve_task(cx, task, yes).map(|()| format!("task {id} {word}"));
+    }
+    if let Some(dialog) = cx.db.find_dialog(id)? {
+        return dialogs::answer(cx, &dialog, yes).map(|()| format!("request {id} of {} {word}", dialog.agent));
     }
     let message = cx.db.message(id.as_message())?;
     match message.status {

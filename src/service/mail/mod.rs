@@ -13,7 +13,7 @@ use crate::core::consent::is_loop;
 use crate::core::session::{Input, Session};
 use crate::model::{
     Actor, Address, AgentName, Assignee, Destination, Error, MAX_BODY, Message, MessageId, Party, Progress, Purpose,
-    Reason, Status, Task, Timestamp,
+    Reason, Status, Task, Timestamp, check_html,
 };
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 pub struct Letter<'a> {
     pub from: Party,
     pub body: &'a str,
+    pub html: Option<&'a str>,
     pub purpose: Purpose,
     pub urgent: bool,
     pub fyi: bool,
@@ -33,12 +34,21 @@ pub struct Letter<'a> {
 
 impl<'a> Letter<'a> {
     pub fn new(from: impl Into<Party>, body: &'a str) -> Self {
-        Self { from: from.into(), body, purpose: Purpose::Text, urgent: false, fyi: false, hops: 0, is_relayed: false }
+        Self {
+            from: from.into(),
+            body,
+            html: None,
+            purpose: Purpose::Text,
+            urgent: false,
+            fyi: false,
+            hops: 0,
+            is_relayed: false,
+        }
     }
 }
 
 /// When urgent mail gets in.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, derive_more::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, derive_more::Display)]
 pub enum Arrival {
     #[serde(rename = "between tool calls")]
     #[display("between tool calls")]
@@ -48,12 +58,14 @@ pub enum Arrival {
     NextTurn,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     pub id: MessageId,
     pub from: Party,
     pub to: String,
     pub body: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub html: Option<String>,
     pub state: Status,
     pub reason: Option<Reason>,
     pub arrives: Option<Arrival>,
@@ -69,12 +81,17 @@ pub fn check_length(text: &str) -> Result<()> {
 /// Sends to every recipient that `address` stands for. The receipts leave out the body, which the sender has.
 pub fn send(cx: &Change, actor: &Actor, address: &Address, letter: &Letter) -> Result<Vec<Receipt>> {
     check_length(letter.body)?;
+    letter.html.map(check_html).transpose()?;
     let send_one = |to: Destination| {
+        ensure!(
+            letter.html.is_none() || to.party() == Some(&Party::Person),
+            Error::usage("--html is only for the person", "send it to `human`, or send an agent plain text")
+        );
         let message = match to.party().and_then(Party::agent) {
             Some(name) => send_to_agent(cx, name, letter)?,
             None => post(cx, to, letter)?,
         };
-        receipt(cx, Message { body: String::new(), ..message })
+        receipt(cx, Message { body: String::new(), html: None, ..message })
     };
     addresses::destinations(cx, actor, address)?.into_iter().map(send_one).collect()
 }
@@ -120,6 +137,7 @@ fn post(cx: &Change, to: Destination, letter: &Letter) -> Result<Message> {
         urgent: letter.urgent,
         open: matches!(letter.purpose, Purpose::Question { .. }),
         hops: letter.hops,
+        html: letter.html.map(String::from),
         ..Message::new(letter.from.clone(), to, letter.body, cx.now)
     };
     if let Party::Agent(sender) = &letter.from {
@@ -157,6 +175,6 @@ pub fn receipt(view: &View, message: Message) -> Result<Receipt> {
         |session: Session| if session.takes_mail_between_tools() { Arrival::BetweenTools } else { Arrival::NextTurn };
     let arrives = session.filter(|_| message.urgent).map(arrival);
     let state = if message.status == Status::Held { Status::Queued } else { message.status };
-    let Message { id, from, to, body, at, purpose, .. } = message;
-    Ok(Receipt { id, from, to: to.to_string(), body, state, reason, arrives, at, purpose })
+    let Message { id, from, to, body, html, at, purpose, .. } = message;
+    Ok(Receipt { id, from, to: to.to_string(), body, html, state, reason, arrives, at, purpose })
 }

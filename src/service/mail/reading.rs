@@ -3,14 +3,15 @@
 use super::frame::{self, Frames};
 use super::{Receipt, receipt, room};
 use crate::core::session::{Input, Occasion};
+use crate::core::supervision::Trouble;
 use crate::kinds::{self, CONTEXT_BUDGET};
-use crate::model::{Actor, AgentName, Assignee, Id, Message, MessageId, Party, Status};
+use crate::model::{Actor, AgentName, Assignee, Dialog, Id, Message, MessageId, Party, Status};
 use crate::service::delivery::take;
 use crate::service::folder::Folder;
 use crate::service::needs::{self, Ask};
 use crate::service::results;
 use crate::service::tasks::{self, TaskRow};
-use crate::service::{Change, View, sessions};
+use crate::service::{Change, View, sessions, tail};
 use crate::store::events::Event;
 use crate::store::messages::{Body, Pick};
 use anyhow::Result;
@@ -46,6 +47,11 @@ pub enum Shown {
         file: Option<PathBuf>,
     },
     Task(TaskRow),
+    Dialog {
+        id: Id,
+        agent: AgentName,
+        request: String,
+    },
 }
 
 pub fn show(view: &View, actor: &Actor, id: Id) -> Result<Shown> {
@@ -57,6 +63,10 @@ pub fn show(view: &View, actor: &Actor, id: Id) -> Result<Shown> {
     {
         let log = results::logs::read(view.home, task.id);
         return tasks::row(view, task).map(|row| Shown::Task(TaskRow { log, ..row }));
+    }
+    if let Some(Dialog { id, agent, request, .. }) = view.db.find_dialog(id)? {
+        let request = if *actor == Actor::Person { request } else { tail::redact(&request) };
+        return Ok(Shown::Dialog { id, agent, request });
     }
     let message = view.db.message(id.as_message())?;
     let leave = || Folder::of_actor(view.home, actor.clone()).leave_body(id, &message.body).ok();
@@ -118,6 +128,7 @@ fn persons_inbox(view: &View) -> Result<(String, Vec<Message>, Ticket)> {
     for need in needs::all(view, &view.db.members()?)? {
         let text = match need.ask {
             Ask::Read(_) => continue,
+            Ask::Dialog(_, ref words) => format!("{} {}:\n{words}", need.about, Trouble::Dialog),
             Ask::Look | Ask::Doctor | Ask::Clear(_) | Ask::Rerun(_) => need.text.clone(),
             Ask::Answer(id) | Ask::Approve(id) => {
                 messages.extend(
@@ -128,7 +139,7 @@ fn persons_inbox(view: &View) -> Result<(String, Vec<Message>, Ticket)> {
                 exact_text(view, id)?
             }
         };
-        page.push(format!("{text}\n-> {}", need.next_step()));
+        page.push(format!("{text}\n-> {}", need.next_step("")));
     }
     Ok((page.join("\n\n"), messages, Ticket::Unread(unread)))
 }
@@ -143,7 +154,7 @@ pub fn close_inbox(cx: &Change, actor: &Actor, ticket: &Ticket, was_shown: bool)
     }
 }
 
-fn whole(message: &Message) -> String {
+pub fn whole(message: &Message) -> String {
     let appendix = frame::appendix(&message.purpose).map(|text| format!("\n{text}")).unwrap_or_default();
     format!("{}:\n{}{appendix}", frame::heading(message), message.body.trim_end())
 }

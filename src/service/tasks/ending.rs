@@ -135,7 +135,7 @@ pub fn close(cx: &Change, task: Task, report: &str, failed: bool) -> Result<Task
     cx.tx.update_task(&task)?;
     cx.tx.set_report(task.id, Some(report))?;
     // Its landing is on record already.
-    if task.work.as_ref().is_some_and(|work| work.landed.is_some()) {
+    if task.has_landed() {
         return Ok(task);
     }
     let why = if failed { format!(": {}", text::line(report, 200)) } else { String::new() };
@@ -186,6 +186,19 @@ pub fn cancel(cx: &Change, actor: &Actor, id: TaskId) -> Result<Task> {
     ensure!(
         task.is_live(),
         Error::refused(format!("task {id} is already {}", task.progress()), "run `orca task list`")
+    );
+    call_off(cx, &actor.into(), task)
+}
+
+/// Like [`cancel`], and also for a result that is done and has not landed.
+pub fn discard(cx: &Change, actor: &Actor, id: TaskId) -> Result<Task> {
+    let task = owned_task(cx, actor, id)?;
+    ensure!(
+        task.can_be_discarded(),
+        Error::refused(
+            format!("task {id} is {}, and has nothing to discard", task.way()),
+            format!("run `orca show {id}`")
+        )
     );
     call_off(cx, &actor.into(), task)
 }
@@ -243,14 +256,13 @@ pub fn retry(cx: &Change, actor: &Actor, id: TaskId, to: Option<&str>) -> Result
 pub fn reject(cx: &Change, actor: &Actor, id: TaskId, words: &str) -> Result<Task> {
     mail::check_length(words)?;
     let task = owned_task(cx, actor, id)?;
-    let has_landed = task.work.as_ref().is_some_and(|work| work.landed.is_some());
     ensure!(
-        !has_landed,
+        !task.has_landed(),
         Error::refused(format!("task {id} has landed"), "for a change to it run `orca task add TEXT`")
     );
     let has_worker = task.worker().map(|name| cx.db.find_agent(name)).transpose()?.flatten().is_some();
     ensure!(
-        (task.progress() == Progress::Done || task.stage().is_some()) && task.reviews.is_none() && has_worker,
+        task.can_be_sent_back() && has_worker,
         Error::refused(
             format!("task {id} is {}, and has no result to send back", task.progress()),
             format!("run `orca show {id}`")

@@ -12,7 +12,7 @@ use super::{Change, View, health, remote, results};
 use crate::core::schedule::{self, Candidate, Move};
 use crate::model::{
     Actor, AgentName, Assignee, Blocker, Check, CommitId, Error, Gate, Id, Party, Progress, Purpose, Role, Spend, Task,
-    TaskId, TaskState, Tending, Tokens,
+    TaskId, TaskState, Tending, Tokens, Way,
 };
 use crate::store::agents::Member;
 use crate::store::events::Topic;
@@ -31,6 +31,7 @@ pub struct TaskRow {
     pub id: TaskId,
     pub agent: Option<AgentName>,
     pub state: Progress,
+    pub way: Way,
     pub reason: Option<String>,
     pub from: Party,
     pub after: Vec<TaskId>,
@@ -71,7 +72,7 @@ pub fn row(view: &View, task: Task) -> Result<TaskRow> {
     let (agent, state, reason) =
         (task.worker().cloned(), task.progress(), behind.map(|behind| behind.to_string()).or(task.reason()));
     let Spend { tokens, dollars } = view.db.spent_on(task.id)?;
-    let end = if let TaskState::Ended { at, .. } = task.state { at } else { view.now };
+    let (way, end) = (task.way(), task.ended_at().unwrap_or(view.now));
     let (evidence, seconds) = (results::evidence(&task), task.started_at.map(|start| (end - start).as_seconds()));
     let Task { id, giver: from, after, handoff, check, returns, reviews, work, terms, .. } = task;
     let has_changes = work.as_ref().and_then(|work| work.result()).is_some_and(|result| !result.is_empty());
@@ -81,6 +82,7 @@ pub fn row(view: &View, task: Task) -> Result<TaskRow> {
         id,
         agent,
         state,
+        way,
         reason,
         from,
         after,
