@@ -27,7 +27,7 @@ pub fn is_waiting(dialog: &Dialog, seen: Seen, is_running: impl Fn(u32) -> bool)
 
 /// Whether it has been answered, and may still be on the screen.
 pub fn is_closing(dialog: &Dialog, now: Timestamp) -> bool {
-    matches!(dialog.state, DialogState::Answered { .. }) && !now.is_past(dialog.at, SEEN_WITHIN)
+    matches!(dialog.state, DialogState::Answered { .. } | DialogState::Over) && !now.is_past(dialog.at, SEEN_WITHIN)
 }
 
 /// For an agent that draws no dialog while its hook runs. That is kept waiting only for a person who is not at the pane.

@@ -5,6 +5,8 @@ use serde_json::Value;
 
 /// What `npm init` writes.
 const NO_TEST: &str = "no test specified";
+/// Those that tests read. Others, such as `.env.production`, are not for agents.
+const LOCAL_SETTINGS: [&str; 5] = [".env", ".env.local", ".env.test", ".env.test.local", ".env.development.local"];
 
 /// The top of a checkout.
 pub trait Files {
@@ -81,7 +83,10 @@ fn node(files: &dyn Files) -> Option<Proposal> {
 }
 
 fn python(files: &dyn Files) -> Option<Proposal> {
-    ["*test_*.py", "*_test.py"].iter().any(|pattern| files.has(pattern)).then_some(())?;
+    let has_any = |patterns: &[&str]| patterns.iter().any(|pattern| files.has(pattern));
+    let is_its_language = has_any(&["pyproject.toml", "setup.py", "requirements*.txt"])
+        || !has_any(&["Cargo.toml", "go.mod", "package.json"]);
+    (is_its_language && has_any(&["test_*.py", "*/test_*.py", "*_test.py"])).then_some(())?;
     let requirements = ["requirements.txt", "requirements-dev.txt", "requirements-test.txt"]
         .into_iter()
         .filter(|name| files.has(name));
@@ -118,7 +123,7 @@ pub fn propose(files: &dyn Files) -> Proposal {
         .filter_map(|language| language(files))
         .fold(Proposal::default(), Proposal::and);
     all.check = make(files).and_then(|own| own.check).or(all.check);
-    all.includes.extend(files.ignored().iter().filter(|name| *name == ".env" || name.starts_with(".env.")).cloned());
+    all.includes.extend(LOCAL_SETTINGS.into_iter().filter(|name| is_ignored(files, name)).map(String::from));
     all
 }
 
@@ -148,7 +153,7 @@ mod tests {
             ("package.json", "\u{feff}{\"scripts\": {\"test\": \"jest\"},\r\n\"devDependencies\": {}}");
         const TEST: (&str, &str) = ("tests/test_a.py", "");
         for (files, ignored, check, setup, includes) in [
-            (&[("Cargo.toml", "[workspace]")][..], "target .env", "cargo test --workspace", "", ".env"),
+            (&[("Cargo.toml", "[workspace]")][..], "target .env .env.production", "cargo test --workspace", "", ".env"),
             (&[("go.mod", ""), ("Cargo.toml", "")], "", "cargo test && go test ./...", "", ""),
             (&[JEST], "node_modules", "npm test", "npm install", "node_modules/"),
             (&[JEST, ("pnpm-lock.yaml", "")], "node_modules", "pnpm test", "CI=true pnpm install", ""),
@@ -156,6 +161,8 @@ mod tests {
             (&[TEST], ".venv .envrc", ".venv/bin/python -m pytest", "", ".venv/"),
             (&[TEST, ("uv.lock", "")], ".venv", ".venv/bin/python -m pytest", "uv sync", ""),
             (&[TEST, ("requirements.txt", "")], "", ".venv/bin/python -m pytest", "python3 -m venv", ""),
+            (&[TEST, ("go.mod", "")], "", "go test ./...", "", ""),
+            (&[("latest_release.py", "")], "", "", "", ""),
             (&[TEST], "", "python3 -m pytest", "", ""),
             (&[("Makefile", ".PHONY: test\r\nall check: x\r\ntest:=1\r\n"), JEST], "", "make check", "npm install", ""),
             (&[("Makefile", "all:\n\techo test: x\n")], "", "", "", ""),

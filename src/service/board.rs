@@ -46,6 +46,8 @@ pub struct TaskCard {
     pub started_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,
     pub spend: Spend,
+    /// So discarding it takes none of its edits away.
+    pub shares_checkout: bool,
     pub can_land: bool,
     pub can_send_back: bool,
     pub can_discard: bool,
@@ -53,7 +55,11 @@ pub struct TaskCard {
 }
 
 impl TaskCard {
-    fn of(task: Task, spend: Spend) -> Self {
+    fn of(view: &View, task: Task, spend: Spend) -> Self {
+        let is_lost = |&id: &TaskId| {
+            view.db.task(id).is_ok_and(|need| matches!(need.progress(), Progress::Failed | Progress::Cancelled))
+        };
+        let is_on_its_way = task.landing.is_some() && task.hold.is_none() && !view.home.info.stopped;
         Self {
             id: task.id,
             agent: task.worker().cloned(),
@@ -62,9 +68,12 @@ impl TaskCard {
             started_at: task.started_at,
             ended_at: task.ended_at(),
             spend,
-            can_land: task.unlanded().is_some() && (task.landing.is_none() || task.hold.is_some()),
+            shares_checkout: task.started_at.is_some() && task.work.is_none(),
+            can_land: task.unlanded().is_some()
+                && !is_on_its_way
+                && !task.work.iter().flat_map(|work| &work.needs).any(is_lost),
             can_send_back: task.can_be_sent_back(),
-            can_discard: task.can_be_discarded(),
+            can_discard: task.can_be_discarded() && task.reviews.is_none(),
             can_retry: matches!(task.progress(), Progress::Failed | Progress::Cancelled) && task.reviews.is_none(),
             title: task.title,
         }
@@ -93,7 +102,7 @@ impl Board {
         let spent: HashMap<TaskId, Spend> = view.db.spent_on_tasks()?.into_iter().collect();
         let card = |task: Task| {
             let spend = spent.get(&task.id).copied().unwrap_or_default();
-            TaskCard::of(task, spend)
+            TaskCard::of(view, task, spend)
         };
         let mut tasks: Vec<TaskCard> =
             view.db.recent_tasks(FINISHED_SHOWN)?.into_iter().chain(view.db.unlanded_tasks()?).map(card).collect();

@@ -5,7 +5,7 @@ use super::crew::panes;
 use super::{Change, Team, View};
 use crate::core::dialog::{self, LOOKS_LAG, SEEN_WITHIN};
 use crate::kinds::hook::{Answering, Event};
-use crate::model::{AgentName, Dialog, DialogState, Error, Id, Party, State};
+use crate::model::{AgentName, Dialog, DialogState, Error, Id, Party, Span, State};
 use crate::store::agents::Member;
 use crate::store::events::Topic;
 use crate::sys::{files, process, text};
@@ -17,22 +17,25 @@ use std::time::Duration;
 const LONGEST_REQUEST: usize = 100_000;
 const LOOK_FOR_ANSWER: Duration = Duration::from_millis(100);
 const LOOK_FOR_THE_PERSON: Duration = Duration::from_millis(500);
+/// After their last key.
+const AT_THE_PANE_FOR: Span = Span::minutes(2);
 
-fn web_lock() -> Result<File> {
+fn dashboards() -> Result<File> {
     files::private_dir(&files::state_dir())?;
-    files::lock_file(&files::state_dir().join(".web.lock"))
+    files::lock_file(&files::state_dir().join(".dashboards.lock"))
 }
 
 /// For as long as this is held, the person can answer from afar.
 pub fn listen_from_afar() -> Result<File> {
-    let lock = web_lock()?;
+    let lock = dashboards()?;
     Ok(lock.lock_shared().map(|()| lock)?)
 }
 
-/// The person can answer from afar, and no terminal shows this agent's pane.
+/// A dashboard is open, and the person is not at this agent's pane.
 fn is_away(team: &Team, name: &AgentName) -> bool {
-    web_lock().is_ok_and(|lock| lock.try_lock().is_err())
-        && panes::find(&team.home, name).is_ok_and(|pane| !pane.is_shown)
+    let has_left = |at| team.view().now.is_past(at, AT_THE_PANE_FOR);
+    dashboards().is_ok_and(|lock| lock.try_lock().is_err())
+        && panes::find(&team.home, name).is_ok_and(|pane| pane.watched_at.is_none_or(has_left))
 }
 
 /// For a hook. Gives the person's answer, unless that is left to the pane.
@@ -82,12 +85,12 @@ pub(super) fn answer(cx: &Change, asked: &Dialog, is_allowed: bool) -> Result<()
 }
 
 pub(super) fn note_state(cx: &Change, name: &AgentName, state: State) -> Result<()> {
-    if state == State::Blocked { Ok(()) } else { cx.tx.end_dialogs(name, cx.now - LOOKS_LAG, None) }
+    if state == State::Blocked { Ok(()) } else { cx.tx.end_dialogs(name, cx.now - LOOKS_LAG) }
 }
 
 /// A tool has run, so whatever it had asked is answered.
 pub(super) fn note_tool(cx: &Change, name: &AgentName, event: &Event) -> Result<()> {
-    cx.tx.end_dialogs(name, cx.now, Some(&event.request()))
+    cx.tx.end_dialog_for(name, &event.request(), cx.now)
 }
 
 /// What an agent asks the person.
@@ -110,7 +113,11 @@ pub fn asked_by(view: &View, Member { agent, session }: &Member, held: &[Dialog]
     let mut reported =
         if is_blocked { view.db.dialogs_since(&agent.name, session.since() - SEEN_WITHIN)? } else { vec![] };
     reported.retain(|dialog| !held.contains(dialog));
-    reported.extend(held.iter().filter(|dialog| dialog.agent == agent.name && session.is_alive()).cloned());
+    reported.extend(
+        held.iter()
+            .filter(|dialog| dialog.agent == agent.name && session.is_alive() && dialog.at >= session.launched_at())
+            .cloned(),
+    );
     let mut asked: Vec<Asked> =
         reported.iter().filter(|one| dialog::is_waiting(one, seen, process::exists)).map(Asked::from).collect();
     if is_blocked && asked.is_empty() && !reported.iter().any(|one| dialog::is_closing(one, view.now)) {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use rusqlite::Params;
 
 const IS_HELD: &str = "state ->> '$.Held' IS NOT NULL";
+const IS_ALLOWED: &str = "state ->> '$.Answered.is_allowed'";
 const IS_DRAWN: &str = r#"(state ->> '$.Open' IS NOT NULL OR state = '"InPane"')"#;
 
 impl Store {
@@ -45,11 +46,17 @@ impl Tx<'_> {
         self.execute("UPDATE dialogs SET state = ?, at = ? WHERE id = ?", (Json(state), now, id.0)).map(drop)
     }
 
-    /// Ends those on an agent's screen that are older than `before`, and with `request`, only those that ask for that.
-    pub fn end_dialogs(&self, agent: &AgentName, before: Timestamp, request: Option<&str>) -> Result<()> {
-        let sql = format!(
-            "UPDATE dialogs SET state = ? WHERE agent = ? AND at <= ? AND {IS_DRAWN} AND request = ifnull(?, request)"
-        );
-        self.execute(&sql, (Json(DialogState::Over), agent, before, request)).map(drop)
+    /// Ends those on an agent's screen that are older than `before`.
+    pub fn end_dialogs(&self, agent: &AgentName, before: Timestamp) -> Result<()> {
+        let sql = format!("UPDATE dialogs SET state = ? WHERE agent = ? AND at <= ? AND {IS_DRAWN}");
+        self.execute(&sql, (Json(DialogState::Over), agent, before)).map(drop)
+    }
+
+    /// Ends the one that let this request run. Subagents may be asking for the same.
+    pub fn end_dialog_for(&self, agent: &AgentName, request: &str, now: Timestamp) -> Result<()> {
+        let which =
+            format!("agent = ? AND request = ? AND ({IS_DRAWN} OR {IS_ALLOWED}) ORDER BY {IS_DRAWN}, id LIMIT 1");
+        let sql = format!("UPDATE dialogs SET state = ?, at = ? WHERE id = (SELECT id FROM dialogs WHERE {which})");
+        self.execute(&sql, (Json(DialogState::Over), now, agent, request)).map(drop)
     }
 }

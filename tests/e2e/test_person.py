@@ -116,8 +116,8 @@ def test_a_small_terminal_gets_usable_panes(tmux):
     with World(tmux=VERSIONS[tmux]) as w:
         w.start("claude", "claude", "-n", 4)
         Terminal(w, "orca", size=(80, 24))
-        sizes = ("list-panes", "-s", "-F", "#{@name} #{pane_width} #{?#{e|>:#{pane_height},20},tall,}")
-        wanted = [f"repo-{name} 80 tall" for name in ("lead", "worker-1", "worker-2", "worker-3", "worker-4")]
+        sizes = ("list-panes", "-s", "-F", "#{@name} #{e|>=:#{pane_width},80} #{e|>:#{pane_height},20}")
+        wanted = [f"repo-{name} 1 1" for name in ("lead", "worker-1", "worker-2", "worker-3", "worker-4")]
         until(lambda: w.tmux(*sizes).splitlines() == wanted, what="a window each")
         w.wait_receipt(w.orca("send", "worker-2", "STILL THERE"))
 

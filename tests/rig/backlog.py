@@ -37,4 +37,5 @@ def notices(w: World) -> Any:
 
 def leaves_nothing(w: World) -> None:
     until(lambda: not w.processes(), what="every process to end")
-    assert len(w.git("worktree", "list").splitlines()) == 1 and not w.git("branch", "--list", "orca-*")
+    left = w.git("worktree", "list").splitlines()[1:] + w.git("branch", "--list", "orca-*").split()
+    assert not left, (left, w.run("orca-worktree", "list").stdout)

@@ -58,11 +58,13 @@ def why_no_real_agents() -> str | None:
 
 
 class World:
-    def __init__(self, real: bool = False, folder: str = "repo", tmux: Path | None = None) -> None:
+    def __init__(self, real: bool = False, folder: str = "repo", tmux: Path | None = None, disk: Path | None = None) -> None:
+        """HOME and the repository are on `disk`, if that is given."""
         assert not (real and why_no_real_agents()), why_no_real_agents()
         # Codex's sandbox may write anywhere in /tmp, which would hide a missing grant.
         self.root = Path(tempfile.mkdtemp(prefix="orca", dir="/var/tmp")).resolve()
-        self.home, self.repo, self.bin, self.logs = (self.root / name for name in ("home", folder, "bin", "logs"))
+        self.home, self.repo = ((disk or self.root) / name for name in ("home", folder))
+        self.bin, self.logs = self.root / "bin", self.root / "logs"
         for path in (self.home, self.repo, self.bin, self.logs, self.root / "tmp", self.root / "run"):
             path.mkdir(mode=0o700, parents=True)
         self.socket = str(self.root / "person")
@@ -384,6 +386,6 @@ class World:
             for pane in panes[:4]
         ]
         state = [self.run("orca", *args, ok=None).stdout for args in (["who"], ["log", "-n", "14"])]
-        logs = [path.read_text()[-1500:] for path in self.root.glob("*/.local/state/orca/*/courier.log")]
+        logs = [path.read_text()[-1500:] for path in self.home.glob(".local/state/orca/*/courier.log")]
         requests = [f"{heard.api}: {heard.items[-1][1][-300:]!r}" for heard in self.model.requests[-6:]]
         return "\n".join(screens + state + logs + requests)

@@ -101,7 +101,7 @@ impl State {
             (KeyCode::Enter, Item::Task(_)) | (KeyCode::Char('v'), _) => self.page = Some(pages::whole(row)?),
             (KeyCode::Enter, _) => return Ok(Next::Jump { team: team.into(), agent: agent()? }),
             (KeyCode::Char('d'), _) => self.page = Some(pages::diff(row)?),
-            (KeyCode::Char('s'), _) => self.begin(team, Action::Send { to: agent()?, text: String::new() })?,
+            (KeyCode::Char('s'), _) => self.begin(row, Action::Send { to: agent()?, text: String::new() })?,
             (KeyCode::Char(digit @ '1'..='9'), Item::Need(need)) if need.kind == NeedKind::Question => {
                 let option = need.options.get(digit as usize - '1' as usize).cloned();
                 let (id, text) = need.id.zip(option).context("it has no such option; r writes a reply")?;
@@ -110,22 +110,24 @@ impl State {
             (KeyCode::Char(key), _) => offers(row)
                 .into_iter()
                 .filter(|offer| offer.key == key)
-                .try_for_each(|offer| self.begin(team, offer.action))?,
+                .try_for_each(|offer| self.begin(row, offer.action))?,
             _ => {}
         }
         Ok(Next::Stay)
     }
 
     /// Carries an action out, once it has the words or the yes that it needs.
-    fn begin(&mut self, team: &str, action: Action) -> Result<()> {
-        let (team, text) = (team.to_owned(), String::new());
+    fn begin(&mut self, row: &Row, action: Action) -> Result<()> {
+        let (team, text) = (row.team().to_owned(), String::new());
+        let fate = match row.item {
+            Item::Task(task) if task.shares_checkout => "Its edits stay in the checkout.",
+            _ => "Its work is saved.",
+        };
         self.prompt = Some(match &action {
             Action::Send { to, .. } => Prompt::Compose { label: format!("to {to}"), team, action, text },
             Action::Reply { id, .. } => Prompt::Compose { label: format!("reply to #{id}"), team, action, text },
             Action::SendBack { id, .. } => Prompt::Compose { label: format!("note for task {id}"), team, action, text },
-            Action::Discard { id } => {
-                Prompt::Confirm { label: format!("Discard task {id}? Its work is saved."), team, action }
-            }
+            Action::Discard { id } => Prompt::Confirm { label: format!("Discard task {id}? {fate}"), team, action },
             _ => return self.perform(&team, action),
         });
         Ok(())

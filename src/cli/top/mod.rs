@@ -9,6 +9,7 @@ use super::actions::{self, Action};
 use super::caller::person_only;
 use super::{agents, output};
 use crate::service::board::{PULSE, Watch};
+use crate::service::dialogs;
 use crate::service::home::Home;
 use anyhow::{Result, ensure};
 use crossterm::event::{self, Event};
@@ -56,6 +57,7 @@ enum Next {
 pub fn run(team: Option<&str>, popup: bool) -> Result<()> {
     person_only("open the dashboard")?;
     ensure!(output::has_terminal(), "the dashboard needs a terminal; without one run `orca who` or `orca log`");
+    let _listening = dialogs::listen_from_afar()?;
     let only = team.map(Home::named).transpose()?.map(|home| home.name.to_string());
     let (mut watch, mut state) = (Watch::default(), State { only, ..State::default() });
     loop {

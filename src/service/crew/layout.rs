@@ -248,16 +248,8 @@ fn spread(home: &Home, panes: &[(&AgentName, &TeamPane)], size: (u16, u16), has_
     for group in leaving.chunks(capacity(size, false)).rev() {
         let (name, head) = group[0];
         let title = window_title(home, name);
-        cmds.push(Cmd::new(BreakPane::new().build()).with([
-            "-d",
-            "-a",
-            "-s",
-            &head.id,
-            "-t",
-            &head.window,
-            "-n",
-            &title,
-        ]));
+        let apart = BreakPane::new().detached().after().src_pane(&head.id).dst_window(&head.window);
+        cmds.push(Cmd::new(apart.window_name(&title).build()));
         cmds.extend(decor::dress_window(home, &head.id));
         for (_, pane) in &group[1..] {
             cmds.push(Cmd::new(JoinPane::new().detached().src_pane(&pane.id).dst_pane(&head.id).build()));

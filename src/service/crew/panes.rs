@@ -21,8 +21,8 @@ pub struct TeamPane {
     pub session: String,
     pub window: String,
     pub zoomed: bool,
-    /// A terminal shows its window.
-    pub is_shown: bool,
+    /// When a key was last pressed in its session, if a terminal shows it.
+    pub watched_at: Option<Timestamp>,
     /// Orca opened that window.
     pub own_window: bool,
     pub window_size: (u16, u16),
@@ -44,6 +44,8 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
         "window_height",
         "pane_tty",
         "window_active_clients",
+        "session_activity",
+        "pane_active",
     ];
     let table = || pane::table(&Tmux::at(&home.info.socket), fields);
     // A server that outlives its last session refuses to list panes.
@@ -58,16 +60,13 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
         }
         rows => rows.unwrap_or_default(),
     };
-    let member = |(id, [mark, pid, dead, activity, session, window, zoomed, own, width, height, tty, clients]): (
-        String,
-        [String; 12],
-    )| {
+    let member = |(
+        id,
+        [mark, pid, dead, activity, session, window, zoomed, own, width, height, tty, clients, typed, active],
+    ): (String, [String; 14])| {
         let (_, name) = pane::member(&mark, &pid).filter(|(team, _)| *team == home.dir)?;
 
-        let (active_at, window_size) = (
-            Timestamp::NEVER + Span::seconds(activity.parse().unwrap_or(0)),
-            (width.parse().ok()?, height.parse().ok()?),
-        );
+        let (active_at, window_size) = (moment(&activity), (width.parse().ok()?, height.parse().ok()?));
         Some((
             name.parse().ok()?,
             TeamPane {
@@ -78,7 +77,7 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
                 session,
                 window,
                 zoomed: zoomed == "1",
-                is_shown: clients != "0",
+                watched_at: (clients != "0" && (zoomed != "1" || active == "1")).then(|| moment(&typed)),
                 own_window: own == *home.name,
                 window_size,
                 tty,
@@ -86,6 +85,10 @@ pub fn list(home: &Home) -> Result<BTreeMap<AgentName, TeamPane>> {
         ))
     };
     Ok(rows.into_iter().filter_map(member).collect())
+}
+
+fn moment(seconds: &str) -> Timestamp {
+    Timestamp::NEVER + Span::seconds(seconds.parse().unwrap_or(0))
 }
 
 fn is_listening(home: &Home) -> bool {

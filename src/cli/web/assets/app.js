@@ -5,13 +5,14 @@ const TAB_OF = { task: "tasks", agent: "agents", message: "mail" };
 const RETRY_MS = 1000;
 // Longer than the server lets a request wait. A connection that a phone has lost may never say so.
 const SILENCE_MS = 35e3;
+const ARMED_AFTER_MS = 700;
 const TOAST_MS = 4000;
 const CLOCKS_MS = 5000;
 
 const [main, nav, teamMenu, linkState, toast] = ["main", "nav", "#team", "#link", "#toast"].map((selector) => document.querySelector(selector));
 const headers = { Authorization: `Bearer ${new URLSearchParams(location.search).get("token")}`, "Content-Type": "application/json" };
 let clockOffset = 0;
-let afterRender = [];
+const afterRender = [];
 let toastTimer;
 let listening;
 
@@ -66,6 +67,13 @@ function renderFrame(page) {
   teamMenu.hidden = app.teams.length < 2;
 }
 
+// A card that has just come or moved may have done so under a finger that was on its way to another.
+function disarm(card) {
+  clearTimeout(card.timer);
+  card.classList.add("moved");
+  card.timer = setTimeout(() => card.classList.remove("moved"), ARMED_AFTER_MS);
+}
+
 function render() {
   if (!app.teams) return;
   const [asked, teamName, item] = location.hash.slice(1).split("/").map(decodeURIComponent);
@@ -73,9 +81,10 @@ function render() {
   const page = Object.hasOwn(TABS, asked) || (Object.hasOwn(TAB_OF, asked) && team) ? asked : "needs";
   app.shown = app.teams.filter((known) => [known.name, ""].includes(teamMenu.value));
   renderFrame(page);
-  afterRender = [];
+  const before = new Map([...main.children].map((child) => [child, child.offsetTop]));
   show(main, views[page](app, team, item));
-  for (const step of afterRender) step();
+  for (const step of afterRender.splice(0)) step();
+  for (const card of main.querySelectorAll(".need")) if (before.get(card) !== card.offsetTop) disarm(card);
 }
 
 function showLink(words, isLost) {
@@ -104,6 +113,7 @@ async function listen() {
 
 addEventListener("hashchange", () => {
   app.pages = 1;
+  afterRender.length = 0;
   main.replaceChildren();
   render();
   scrollTo(0, 0);

@@ -2,8 +2,6 @@
 
 const ROWS_AT_ONCE = 100;
 const DIFF_LINES_UNFOLDED = 1500;
-// A card that has just appeared may have done so under a finger that was on its way to another.
-const ARMED_AFTER_MS = 700;
 
 const span = (ms) => (ms < 60e3 ? `${Math.max(0, Math.round(ms / 1e3))}s` : ms < 3600e3 ? `${Math.floor(ms / 60e3)}m` : `${(ms / 3600e3).toFixed(1)}h`);
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
@@ -22,35 +20,44 @@ function button(app, style, label, team, action, question) {
     await app.act(team, action);
     element.disabled = false;
   };
-  const element = h(`button${style}`, { onclick: press, disabled: true }, label);
-  setTimeout(() => (element.disabled = false), ARMED_AFTER_MS);
+  const element = h(`button${style}`, { onclick: press }, label);
   return element;
 }
 
-// The text is kept if sending fails.
+// The text is kept until it has been sent, wherever the person goes meanwhile.
+const drafts = new Map();
 function composer(app, placeholder, label, team, action) {
-  const [field, send] = [h("textarea", { placeholder, rows: 1, required: true, ariaLabel: placeholder }), h("button", {}, label)];
-  const submit = async (event) => {
+  const key = JSON.stringify([team, action]);
+  const oninput = () => drafts.set(key, field.value);
+  const field = h("textarea", { placeholder, rows: 1, required: true, ariaLabel: placeholder, value: drafts.get(key) ?? "", oninput });
+  const send = h("button", {}, label);
+  const onsubmit = async (event) => {
     event.preventDefault();
     send.disabled = true;
-    if (field.value.trim() && (await app.act(team, { ...action, text: field.value }))) field.value = "";
+    if (field.value.trim() && (await app.act(team, { ...action, text: field.value }))) {
+      drafts.delete(key);
+      field.value = "";
+    }
     send.disabled = false;
   };
-  return h("form", { onsubmit: submit }, field, send);
+  return h("form", { onsubmit }, field, send);
 }
 
-// An element that fills itself once its data has come.
+// An element that fills itself once its data has come. With no answer at all, it asks again when the server is back.
 function loading(app, element, path, fill) {
   app.get(...path).then(
     (data) => element.replaceChildren(...[fill(data)].flat().filter(Boolean)),
-    (error) => element.replaceChildren(h("p.dim", {}, error.message)),
+    (error) => {
+      element.replaceChildren(h("p.dim", {}, error.status ? error.message : "Waiting for the server…"));
+      if (!error.status) app.later(() => element.isConnected && loading(app, element, path, fill));
+    },
   );
   return element;
 }
 
 // Nothing may look into the frame, so its height is guessed from its text.
 function frame(app, team, id, text) {
-  const height = 170 + 26 * text.split("\n").length;
+  const height = 120 + 26 * text.split("\n").length;
   return loading(app, h("", {}), [team, "frame", id], (src) => h("iframe", { sandbox: "allow-forms", title: "From an agent", height, src }));
 }
 
@@ -108,6 +115,8 @@ function diffOf(text) {
   const style = (line) => ({ "+": ".added", "-": ".removed", "@": ".hunk" })[line[0]] ?? "";
   let room = DIFF_LINES_UNFOLDED;
   return text.split(/^(?=diff --git )/m).map((file) => {
+    // Before the files comes their list, which ends in the totals.
+    if (!file.startsWith("diff --git ")) return facts(file.trim().split("\n").at(-1));
     const [title, ...lines] = file.replace(/\n$/, "").split("\n");
     const start = lines.findIndex((line) => line.startsWith("@@"));
     const [head, body] = start < 0 ? [lines, []] : [lines.slice(0, start), lines.slice(start)];
@@ -154,13 +163,13 @@ export const views = {
       part("texts", stage, () => loading(app, h("", {}), [team.name, "item", id], texts)),
       task.started_at && part("diff", stage, () => loading(app, h("section.card", {}), [team.name, "diff", id], diffOf)),
       task.can_send_back && ["note", () => composer(app, "What should change?", "Send back", team.name, { do: "send_back", id: task.id })],
-      part("buttons", [task.can_land, task.can_discard, task.can_retry], () =>
+      part("buttons", [task.can_land, task.can_discard, task.can_retry, task.shares_checkout], () =>
         h(
-          ".buttons",
+          ".buttons.floating",
           {},
           task.can_land && act(".main", "Land", "land"),
           task.can_retry && act("", "Retry", "retry"),
-          task.can_discard && act(".danger", "Discard", "discard", `Discard task ${id}? Its work is saved.`),
+          task.can_discard && act(".danger", "Discard", "discard", `Discard task ${id}? ${task.shares_checkout ? "Its edits stay in the checkout." : "Its work is saved."}`),
         ),
       ),
     ].filter(Boolean);
