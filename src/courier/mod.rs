@@ -10,7 +10,7 @@ mod watcher;
 mod work;
 
 use crate::config::Config;
-use crate::core::session::Input;
+use crate::core::session::{Input, Session};
 use crate::git::drivers;
 use crate::model::{Actor, AgentName, Span, Timestamp};
 use crate::pane::{self, Pane};
@@ -59,6 +59,7 @@ struct Courier {
     forwarder: Forwarder,
     jobs: Jobs,
     hosts: BTreeSet<String>,
+    started_at: Timestamp,
     swept_at: Timestamp,
     next_sweep: Instant,
     next_prune: Instant,
@@ -122,6 +123,7 @@ impl Courier {
             forwarder: Forwarder::default(),
             jobs: Jobs::new(&team.home),
             hosts: BTreeSet::new(),
+            started_at: Timestamp::now(),
             swept_at: Timestamp::NEVER,
             next_sweep: Instant::now(),
             next_prune: Instant::now() + FIRST_PRUNE,
@@ -202,8 +204,7 @@ impl Courier {
             is_opening |= session.is_alive() && session.pane().is_none();
             match panes.get(name) {
                 Some(pane) if pane.alive => self.watch(member, pane),
-                _ if !session.is_alive()
-                    || session.pane().is_none() && !began.is_past(session.launched_at(), PANE_OPENS_WITHIN) => {}
+                _ if !session.is_alive() || self.may_be_opening(session, began) => {}
                 // With the whole server gone, nobody has failed: `orca` brings the team back. A backlog has
                 // started another server by now, and brings its workers back itself.
                 None if panes.is_empty() && !is_host || self.team.home.info.has_backlog() => {
@@ -216,6 +217,12 @@ impl Courier {
             }
         }
         Ok(is_host || self.team.home.info.is_leadless() || is_opening || !self.watchers.is_empty())
+    }
+
+    /// In a team with no lead only the courier opens panes, so one that an earlier courier began will never come.
+    fn may_be_opening(&self, session: &Session, now: Timestamp) -> bool {
+        let is_abandoned = self.team.home.info.is_leadless() && session.launched_at() < self.started_at;
+        session.pane().is_none() && !is_abandoned && !now.is_past(session.launched_at(), PANE_OPENS_WITHIN)
     }
 
     /// True if it has been started again, since it was only its old conversation that it could not open.

@@ -3,7 +3,7 @@
 use crate::model::{AgentName, Error, TeamName, is_name};
 use crate::store::{Store, format1};
 use crate::sys::process::Running;
-use crate::sys::{fifo, files, folders, text};
+use crate::sys::{disk, fifo, files, folders, text};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -174,6 +174,22 @@ impl Home {
 
     pub fn courier_pid(&self) -> Option<u32> {
         std::fs::read_to_string(self.dir.join("courier.pid")).ok()?.parse().ok().filter(|_| self.is_running())
+    }
+
+    /// Waits while the team's disk or its repository's is full. True if it had to.
+    pub fn wait_for_room(&self) -> bool {
+        disk::wait_for_room(&[&self.dir, &self.info.root])
+    }
+
+    /// For the courier's jobs: a step that has failed on a full disk is taken again once there is room.
+    pub fn with_room<T>(&self, mut step: impl FnMut() -> Result<T>) -> Result<T> {
+        self.wait_for_room();
+        loop {
+            match step() {
+                Err(_) if self.wait_for_room() => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     pub fn label(&self, name: &str) -> String {

@@ -1,6 +1,7 @@
 //! The operating system: processes, private files, FIFOs, time and text. Knows nothing of agents.
 
 pub mod clock;
+pub mod disk;
 pub mod fifo;
 pub mod files;
 pub mod folders;

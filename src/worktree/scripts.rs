@@ -155,7 +155,8 @@ impl Repo {
         };
         // It may have made something before it failed.
         self.tear_down(settings, tree).ok();
-        drop(running);
+        // Closing it is not enough while another thread has a copy in a child that it is starting.
+        running.iter().try_for_each(File::unlock)?;
         self.discard(&self.lock()?, tree)?;
         Err(error.context(format!("{} was not created", tree.slug)))
     }

@@ -73,7 +73,7 @@ def test_round_trip(it):
     it.w.say("idle", "-t", "worker-1")
     assert "JOB" in it.w.say("tail", "worker-1") and len(it.w.logged("lead", "submitted")) == 1
     served = sum(heard.used.input for heard in it.w.model.requests if heard.used)
-    until(lambda: (it.w.task(task["id"])["tokens"]["input"] >= served) == ("Tokens" in it.can))
+    until(lambda: (it.w.task(task["id"])["tokens"]["input"] >= max(served, 1)) == ("Tokens" in it.can))
     assert it.w.orca("report")["tokens"]["input"] <= sum(heard.used.input for heard in it.w.model.answered)
 
 

@@ -67,7 +67,7 @@ pub fn run(team: &Team, name: &AgentName) -> Result<()> {
             .into_iter()
             .find(|task| task.progress() != Progress::Done && task.reviews.is_none());
         if let Some(task) = unfinished {
-            let frozen = repo.freeze(&slug, &task.title).ok();
+            let frozen = team.home.with_room(|| repo.freeze(&slug, &task.title)).ok();
             team.write_durably(|cx| {
                 let mut task = cx.db.task(task.id)?;
                 task.work
@@ -78,7 +78,7 @@ pub fn run(team: &Team, name: &AgentName) -> Result<()> {
             })?;
         }
         // One that cannot be saved stays where it is.
-        repo.remove(&slug, false).or_else(|_| repo.remove(&slug, true)).ok();
+        team.home.with_room(|| repo.remove(&slug, false).or_else(|_| repo.remove(&slug, true))).ok();
     }
     line.iter().rev().try_for_each(|one| spawn::forget(team, &one.name))
 }

@@ -180,6 +180,7 @@ pub fn start_approved(team: &Team, id: TaskId) -> Result<()> {
     let task = team.store.task(id)?;
     let Assignee::ToBeStarted { worker: wanted, approved: true } = &task.assignee else { return Ok(()) };
     let attempt = || {
+        team.home.wait_for_room();
         let actor = task.giver.agent().cloned().map_or(Actor::Person, Actor::Agent);
         start(team, &health::config(&team.home).0, &actor, wanted, task.clone(), |cx, task| {
             ensure!(cx.db.task(id)?.is_live(), "it was cancelled");
@@ -210,6 +211,9 @@ fn start(
     let made_tree =
         wanted.worktree.as_ref().map_or(Ok(false), provide).context("spawn failed at making the worktree")?;
     let new_tree = wanted.worktree.as_ref().filter(|_| made_tree);
+    // Nobody waits at a terminal for such a worker, and its tree may be from a try that was cut short.
+    let own_tree = wanted.worktree.as_ref().filter(|_| made_tree || wanted.is_for_one_task);
+    let wait_to_undo = || wanted.is_for_one_task && team.home.wait_for_room();
     let open = || {
         let is_ready = task.after.is_empty() && task.reviews.is_none() && task.work.is_none();
         let work = new_tree.filter(|_| is_ready).map(|slug| prepare::in_new_tree(team, slug)).transpose()?;
@@ -222,10 +226,11 @@ fn start(
         let task = Task { assignee, skips_sync, work: work.or(task.work), ..task };
         let closes_after_report = !wanted.keep_open && !task.handoff;
         let opened = open_worker(team, config, &agent, closes_after_report, |cx| assign(cx, task));
-        opened.or_else(|error| forget(team, &agent.name).and(Err(error)))
+        opened.inspect_err(|_| _ = wait_to_undo()).or_else(|error| forget(team, &agent.name).and(Err(error)))
     };
     open().inspect_err(|_| {
-        new_tree.iter().for_each(|slug| drop(trees::repo(&team.home).and_then(|repo| repo.remove(slug, false))))
+        wait_to_undo();
+        own_tree.iter().for_each(|slug| drop(trees::repo(&team.home).and_then(|repo| repo.remove(slug, false))))
     })
 }
 
@@ -336,7 +341,10 @@ pub fn reopen(team: &Team, name: &AgentName) -> Result<()> {
     }
     team.write(|cx| supervise::remind_of_task(cx, name))?;
     let open = |()| launch::open(team, &health::config(&team.home).0, name, None);
-    let Err(error) = prepare::for_follow_up(team, name).and_then(open) else { return Ok(()) };
+    let attempt = || team.home.with_room(|| prepare::for_follow_up(team, name).and_then(open));
+    // A team with no lead starts its own server, which may have been ending at that very moment.
+    let again = |error| if team.home.info.is_leadless() { attempt() } else { Err(error) };
+    let Err(error) = attempt().or_else(again) else { return Ok(()) };
     team.write(|cx| {
         sessions::tell(cx, name, Input::ReopenFailed)?;
         supervise::died(cx, name, &format!("could not be started again: {error:#}"), "")

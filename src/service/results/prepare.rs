@@ -205,7 +205,7 @@ fn note_cleared(cx: &Change, task: &Task, worker: &AgentName, readied: &Readied)
 pub fn run(team: &Team, id: TaskId) -> Result<()> {
     let task = team.store.task(id)?;
     let TaskState::Preparing { worker } = &task.state else { return Ok(()) };
-    let readied = ready(team, &task, worker);
+    let readied = team.home.with_room(|| ready(team, &task, worker));
     team.write(|cx| {
         let now = cx.db.task(id)?;
         match readied {

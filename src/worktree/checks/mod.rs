@@ -11,7 +11,7 @@ use crate::core::queue::Position;
 use crate::fence::{End, Ran, Watch};
 use crate::git::settings::Settings;
 use crate::model::{Objection, Setback, Span, Timestamp};
-use crate::sys::{files, text};
+use crate::sys::{disk, files, text};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -81,6 +81,9 @@ impl Repo {
             Err(set_up) => Verdict::of("the set-up for the check", set_up),
             Ok(()) => Verdict::of(&name_of_check(line), scratch.fence().run(line, Watch { echo: false, is_wanted })?),
         };
+        if verdict.as_ref().is_some_and(|verdict| verdict.failure.is_some()) {
+            disk::ensure_room(&self.storage.verdicts())?;
+        }
         verdict.iter().try_for_each(|verdict| files::write(&file, serde_json::to_vec(verdict)?))?;
         if fastrand::u8(..EXPIRE_EVERY) == 0 {
             files::expire(&self.storage.verdicts(), "", VERDICTS_LAST.duration());

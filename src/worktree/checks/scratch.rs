@@ -268,7 +268,8 @@ impl Scratch<'_> {
 
     fn discard(&mut self) -> Result<()> {
         self.tear_down();
-        self.state = State::default();
-        self.repo.throw_away(&self.dir).map(|()| self.repo.empty_trash_later())
+        let port = std::mem::take(&mut self.state).port;
+        self.repo.throw_away(&self.dir).map(|()| self.repo.empty_trash_later())?;
+        port.iter().try_for_each(|&port| ports::release(port, &self.files()))
     }
 }

@@ -158,7 +158,7 @@ def main() -> None:
             night.verify_items(report)
             positions = night.verify_positions()
         except BaseException:
-            print(night.faults, (w.logs / "said").read_text()[-3000:], w.describe(), sep="\n")
+            print(night.faults, (w.logs / "said").read_text()[-600:], w.describe(), sep="\n")
             raise
     outcomes = collections.Counter((habit, task["state"]) for habit, task in zip(night.habits, report["tasks"], strict=True))
     print(f"{report['items']} in {taken:.0f} s; {positions} positions, all green; run again {report['reruns']} times")
