@@ -6,7 +6,7 @@ use crate::git::Git;
 use crate::service::crew::{binaries, confine, panes};
 use crate::service::home::Home;
 use crate::service::{Team, health, needs, remote};
-use crate::sys::{process, text};
+use crate::sys::{folders, process, text};
 use crate::{kinds, tmux};
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -101,6 +101,7 @@ pub fn run(json: bool) -> Result<()> {
             Err(anyhow::anyhow!("{name} is not beside orca; install orca again"))
         }),
     );
+    shadowed()?.into_iter().for_each(|detail| report.add("note", "PATH", detail));
     let config =
         Config::load().inspect_err(|error| report.add("problem", "config", format!("{error:#}"))).inspect(|_| {
             report.add(
@@ -133,6 +134,20 @@ pub fn run(json: bool) -> Result<()> {
         report.check(&format!("team {}", home.name), team(&home));
     }
     report.print(json)
+}
+
+/// If the name `orca` does not lead to this program.
+fn shadowed() -> Result<Option<String>> {
+    let own = process::orca()?;
+    let folder = own.parent().unwrap_or(&own).display();
+    Ok(match which::which_global("orca") {
+        Ok(first) if folders::is_same(&first, &own) => None,
+        Ok(first) => Some(format!(
+            "`orca` runs {}, another release or program, such as the screen reader; put {folder} before that on PATH",
+            first.display()
+        )),
+        Err(_) => Some(format!("`orca` is not on it; add {folder}")),
+    })
 }
 
 fn team(home: &Home) -> Result<String> {

@@ -8,6 +8,11 @@ use std::time::Duration;
 const LEAST_FREE: u128 = 2 << 20;
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
+/// The context of an error that came while a disk was full, which it no longer is.
+#[derive(Debug, derive_more::Display)]
+#[display("the disk was full")]
+pub struct WasFull;
+
 fn is_full(folder: &Path) -> bool {
     let free =
         |disk: nix::sys::statvfs::Statvfs| u128::from(disk.blocks_available()) * u128::from(disk.fragment_size());

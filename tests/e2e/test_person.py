@@ -8,7 +8,7 @@ import pytest
 
 from rig.results import check, done, files, wait_for
 from rig.terminal import Terminal
-from rig.world import PROJECT, VERSIONS, World, settles, until
+from rig.world import BINARIES, PROJECT, VERSIONS, World, settles, until
 
 
 def test_borders_status_line_bell_and_notify(w):
@@ -185,6 +185,14 @@ def test_doctor_gives_each_problem_its_fix(w):
     w.say("doctor")
     w.config("notify = ['no-such-program']")
     assert "correct `notify`" in w.say("doctor", ok=1)
+
+
+def test_doctor_names_another_orca_that_comes_first(w):
+    (w.bin / "orca").symlink_to(BINARIES / "orca")
+    assert "screen reader" not in w.say("doctor")
+    (w.bin / "orca").unlink()
+    other = w.script("orca", "#!/bin/sh\n")
+    assert f"`orca` runs {other}" in w.run(BINARIES / "orca", "doctor").stdout
 
 
 def test_skills_install_has_an_exact_undo(w):

@@ -9,8 +9,9 @@ use crate::service::home::Home;
 use crate::service::request::Spawn;
 use crate::service::results::prepare;
 use crate::service::tasks::{self, ending, supervise};
-use crate::service::{Change, Team, View, health, remote, sessions, worktrees};
+use crate::service::{Change, Team, View, backlog, health, remote, sessions, worktrees};
 use crate::store::consents::Consent;
+use crate::sys::disk::WasFull;
 use crate::sys::{files, folders, text};
 use crate::{kinds, worktree};
 use anyhow::{Context, Result, bail, ensure};
@@ -180,7 +181,6 @@ pub fn start_approved(team: &Team, id: TaskId) -> Result<()> {
     let task = team.store.task(id)?;
     let Assignee::ToBeStarted { worker: wanted, approved: true } = &task.assignee else { return Ok(()) };
     let attempt = || {
-        team.home.wait_for_room();
         let actor = task.giver.agent().cloned().map_or(Actor::Person, Actor::Agent);
         start(team, &health::config(&team.home).0, &actor, wanted, task.clone(), |cx, task| {
             ensure!(cx.db.task(id)?.is_live(), "it was cancelled");
@@ -189,6 +189,9 @@ pub fn start_approved(team: &Team, id: TaskId) -> Result<()> {
     };
     let Err(error) = attempt() else { return Ok(()) };
     team.write(|cx| match cx.db.task(id)? {
+        now if now.is_live() && now.is_tended() && error.is::<WasFull>() => {
+            backlog::put_back(cx, now, &WasFull.to_string())
+        }
         now if now.is_live() => {
             ending::fail(cx, Task { assignee: task.assignee.clone(), ..now }, &format!("It could not start: {error:#}"))
         }
@@ -208,12 +211,18 @@ fn start(
 ) -> Result<()> {
     // A set-up can take long, so this runs beside other spawns.
     let provide = |slug: &String| trees::provide(team, actor, slug, wanted.host.as_deref());
-    let made_tree =
-        wanted.worktree.as_ref().map_or(Ok(false), provide).context("spawn failed at making the worktree")?;
+    // Nobody waits at a terminal for such a worker, so it is undone once that can be.
+    let wait_to_undo = |error: anyhow::Error| {
+        if wanted.is_for_one_task && team.home.wait_for_room() { error.context(WasFull) } else { error }
+    };
+    let made_tree = wanted.worktree.as_ref().map_or(Ok(false), |slug| match wanted.is_for_one_task {
+        true => team.home.with_room(|| provide(slug)),
+        false => provide(slug),
+    });
+    let made_tree = made_tree.context("spawn failed at making the worktree")?;
     let new_tree = wanted.worktree.as_ref().filter(|_| made_tree);
-    // Nobody waits at a terminal for such a worker, and its tree may be from a try that was cut short.
+    // Its tree may be from a try that was cut short.
     let own_tree = wanted.worktree.as_ref().filter(|_| made_tree || wanted.is_for_one_task);
-    let wait_to_undo = || wanted.is_for_one_task && team.home.wait_for_room();
     let open = || {
         let is_ready = task.after.is_empty() && task.reviews.is_none() && task.work.is_none();
         let work = new_tree.filter(|_| is_ready).map(|slug| prepare::in_new_tree(team, slug)).transpose()?;
@@ -226,10 +235,9 @@ fn start(
         let task = Task { assignee, skips_sync, work: work.or(task.work), ..task };
         let closes_after_report = !wanted.keep_open && !task.handoff;
         let opened = open_worker(team, config, &agent, closes_after_report, |cx| assign(cx, task));
-        opened.inspect_err(|_| _ = wait_to_undo()).or_else(|error| forget(team, &agent.name).and(Err(error)))
+        opened.map_err(wait_to_undo).or_else(|error| forget(team, &agent.name).and(Err(error)))
     };
-    open().inspect_err(|_| {
-        wait_to_undo();
+    open().map_err(wait_to_undo).inspect_err(|_| {
         own_tree.iter().for_each(|slug| drop(trees::repo(&team.home).and_then(|repo| repo.remove(slug, false))))
     })
 }

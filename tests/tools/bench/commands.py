@@ -19,7 +19,7 @@ def fill(w: World, messages: int, state: str = "delivered") -> None:
     now = int(time.time() * 1000)
     rows = ((("lead", "human")[n % 2], state, now, f"an old message, number {n} " * 4) for n in range(messages))
     db.executemany(
-        """INSERT INTO messages VALUES (NULL, 'worker-1', ?, NULL, ?, 1, 0, 0, 0, 0, ?, NULL, NULL, '"text"', ?)""",
+        """INSERT INTO messages VALUES (NULL, 'worker-1', ?, NULL, ?, 1, 0, 0, 0, 0, ?, NULL, NULL, '"text"', NULL, ?)""",
         rows,
     )
     db.executemany("INSERT INTO claims VALUES (?, 'worker-1')", ((f"{w.repo}/src/{n}.rs",) for n in range(1000)))
@@ -72,6 +72,8 @@ def command_arms(w: World) -> dict[str, Arm]:
         "`ask`": orca("ask", "human", "which?", "--deadline", "1s"),
         "`reply`": on_new(["ask", "human", "which?"], ["reply", "ID", "this"], {}),
         "`inbox`": orca("inbox"),
+        "`needs`": orca("needs", env={}),
+        "`report`": orca("report", env={}),
         "`show`": orca("show", "5"),
         "`log`": orca("log", "-n", "50"),
         "`task add`": orca("task", "add", "--gate", "work"),
