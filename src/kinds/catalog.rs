@@ -194,7 +194,7 @@ mod tests {
         let kind =
             parse("claude", built_in("claude"), Some("\u{feff}tested = '9'\r\n[hooks]\r\nevents.New = 'stop'\r\n"))
                 .unwrap();
-        assert_eq!((&*kind.tested, kind.hooks.unwrap().events.len(), &*kind.marker), ("9", 8, "CLAUDE_PID"));
+        assert_eq!((&*kind.tested, kind.hooks.unwrap().events.len(), &*kind.marker), ("9", 9, "CLAUDE_PID"));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-"""Priority, the person, the room, joining, consent and the loop breaker."""
+"""Priority, the room, joining and consent. tests/rules has what needs no pane."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import pytest
 
 from rig.model import sh
 from rig.wire import Call
-from rig.world import settles, stays, until
+from rig.world import stays, until
 
 KINDS = pytest.mark.parametrize("kind", ["claude", "codex"])
 
@@ -37,48 +37,23 @@ def test_groups_give_a_receipt_each_and_fyi_wakes_nobody(w):
     w.wait_heard("worker-2", "now")
 
 
-def test_the_person_answers_from_any_shell_or_the_default_applies(w):
+def test_the_person_answers_from_any_shell(w):
     w.start()
-    asked = w.orca("ask", "human", "Which?", "--options", "red,blue", "--default", "red", by="lead")
-    w.orca("send", "human", "by the way", by="worker-1")
+    w.orca("ask", "human", "Which?", "--options", "red,blue", by="lead")
     (w.repo / "sub").mkdir()
-    inbox = w.run("orca", "inbox", cwd=w.repo / "sub").stdout
-    assert "by the way" in inbox and "1. red, 2. blue, default: red\n-> orca reply 1" in inbox
-    assert [mail["id"] for mail in w.orca("inbox")] == [asked["id"]] and len(w.orca("inbox", "--all")) == 2
-    assert "options 1 to 2" in w.say("reply", asked["id"], 7, ok=1)
-    w.orca("reply", asked["id"], 2)
-    w.wait_heard("lead", "reply to #1 from human]\nblue")
-
-    late = w.orca("ask", "human", "And?", "--default", "carry on", "--deadline", "1s", by="lead")
-    w.wait_heard("lead", f"nobody answered #{late['id']} by its deadline, DEFAULT from orca]\ncarry on")
-    assert "already has its answer" in w.say("reply", late["id"], "no", ok=1)
-    assert "one of the options" in w.say("ask", "human", "x", "--options", "a,b", "--default", "c", by="lead", ok=2)
+    assert "1. red, 2. blue" in w.run("orca", "inbox", cwd=w.repo / "sub").stdout and len(w.orca("inbox", "--all")) == 1
+    w.orca("ask", "human", "And?", "--default", "carry on", "--deadline", "1s", by="lead")
+    w.wait_heard("lead", "DEFAULT from orca]\ncarry on")
+    w.say("ask", "human", "x", "--options", "a,b", "--default", "c", by="lead", ok=2)
 
 
-def test_claims_the_room_and_notes_come_only_when_they_change(w):
+def test_a_claim_names_those_that_it_overlaps(w):
     w.start("claude", "claude", "-n", 2)
     assert w.say("claim", "src", by="worker-1") == "claimed\n"
     assert "overlaps src (worker-1)" in w.say("claim", "./src/../src/main.rs", by="worker-2")
-    assert (
-        "overlaps src/main.rs (worker-2)" in w.say("claim", "src", by="worker-1")
-        and w.say("claim", "src2", by="lead") == "claimed\n"
-    )
-    w.orca("send", "@room", "rebasing soon", by="worker-2")
-    w.say("note", "lead", "keep it small")
-    stays(lambda: not w.heard("lead"), 1.5)
-    news = turn(w, "lead")
-    assert all(text in news for text in ("src (worker-1), src/main.rs (worker-2)", "rebasing soon", "keep it small"))
-    assert turn(w, "lead") == ""
-
+    assert "overlaps src/main.rs (worker-2)" in w.say("claim", "src", by="worker-1")
     w.say("unclaim", "src", by="worker-2")
-    w.say("close", "worker-1")
-    assert re.search(r"have claimed\]\n\(none\)", turn(w, "lead"))
-
-    w.say("claim", *(f"many/{n:0>200}" for n in range(1000)), by="worker-2")
-    for n in range(30):
-        w.orca("send", "@room", f"post-{n} " + "x" * 5000, by="worker-2")
-    news = turn(w, "lead")
-    assert len(news) < 6000 and "post-29" in news and "and more" in news and "left out" in news
+    assert w.say("claim", "src", by="worker-1") == w.say("claim", "src2", by="lead") == "claimed\n"
 
 
 def test_each_worktree_is_a_room_of_its_own(w):
@@ -103,33 +78,6 @@ def test_tail_is_capped_redacted_and_marked(w):
     assert "> person: my token=[redacted]" in tail and "FAKEWORDS" in tail and "first" not in tail
     w.draft("worker-1", "password: hunter2000")
     assert "> > password: [redacted]" in w.say("tail", "worker-1", by="lead")
-
-
-def test_a_triangle_stops_waking_and_keeps_its_mail(w):
-    w.script(
-        "pass-on",
-        '#!/bin/sh\ncase $ORCA_AGENT in lead) to=worker-1;; worker-1) to=worker-2;; *) to=lead;; esac\norca send $to "<<pass-on>>"\n',
-    )
-    w.start("claude", "claude", "-n", 2)
-    w.orca("send", "lead", "<<pass-on>>")
-    until(lambda: "only mailing each other" in w.say("log"))
-    settles(lambda: sum(len(contexts(w, name)) for name in ("lead", "worker-1", "worker-2")) == 13)
-    last = [entry for entry in w.orca("log") if "id" in entry][-1]
-    assert (last["state"], last["reason"]) == ("queued", "loop") and w.say("log").count("only mailing each other") == 1
-    w.say("approve", last["id"])
-    w.wait_receipt(last)
-
-
-def test_the_loop_breaker_never_trips_on_real_work(w):
-    tool = json.dumps({"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "make"}})
-    w.script(
-        "pass-on",
-        f"#!/bin/sh\ntest $ORCA_AGENT = lead || echo '{tool}' | orca hook claude\ntest $(orca log | wc -l) -gt 40 || orca send $ORCA_PEER '<<pass-on>>'\n",
-    )
-    w.start()
-    w.orca("send", "lead", "<<pass-on>>")
-    until(lambda: len(w.orca("log")) > 40)
-    assert "loop" not in w.say("log")
 
 
 def by_hand(w, kind="claude"):

@@ -106,14 +106,6 @@ def test_a_handoff_expects_no_report(w):
     stays(lambda: not woken(w) and not w.agent("worker-1")["closed"], 4)
 
 
-def test_the_giver_of_a_stranded_task_is_told(w):
-    w.start("claude", "fake")
-    first = w.orca("task", "add", "--gate", "the person's")
-    later = w.orca("task", "add", "--after", first["id"], "the lead's", by="lead")
-    w.orca("task", "cancel", first["id"])
-    w.wait_heard("lead", f"Task {first['id']}: cancelled, so your tasks {later['id']} wait until")
-
-
 def test_a_dependant_gets_reports_and_does_not_start_after_a_failure(w):
     w.start("claude", "fake", "-n", 2)
     first, second = (w.orca("task", "add", text, by="lead") for text in ("one", "two"))
@@ -140,34 +132,6 @@ def test_a_dependant_gets_reports_and_does_not_start_after_a_failure(w):
     assert "REPORT-ONE" in text and "REPORT-TWO" in text
 
 
-def test_a_late_report_settles_nothing(w):
-    w.start()
-    task = w.orca("task", "add", "--to", "worker-1", "<<hold>>", by="lead")
-    w.wait_heard("worker-1", "hold")
-    assert "lead's to change" in w.say("task", "cancel", task["id"], by="worker-1", ok=1)
-    for command, state in (("cancel", "cancelled"), ("retry", "running")):
-        w.orca("task", command, task["id"], by="lead")
-        assert "settles nothing" in w.say("done", f"late after {command}", by="worker-1", ok=1)
-        assert (w.task(task["id"])["state"], w.task(task["id"])["report"]) == (state, None)
-    assert not woken(w) and "late after retry" in w.say("inbox", by="lead")
-    (w.logs / "release").touch()
-    w.wait_heard("worker-1", "called this attempt off")
-    assert w.orca("done", "in time", by="worker-1")["state"] == "done"
-
-
-def test_only_the_person_opens_a_gate(w):
-    w.start()
-    gated, refused = (w.orca("task", "add", "--gate", text, by="lead") for text in ("deploy", "drop tables"))
-    assert "only the person" in w.say("approve", gated["id"], by="lead", ok=1)
-    assert f"deploy\n-> orca approve {gated['id']}" in w.say("inbox")
-    stays(lambda: not woken(w, "worker-1"), 1.5)
-    w.say("approve", refused["id"], "--refuse")
-    w.wait_heard("lead", f"Task {refused['id']} was cancelled by human")
-    w.say("approve", gated["id"])
-    w.wait_heard("worker-1", "deploy")
-    assert "drop tables" not in w.heard("worker-1")
-
-
 def test_a_report_carries_evidence_and_clean_up_keeps_the_work(w):
     w.start("claude", "claude", "-n", 0)
     w.write(w.run("orca-worktree", "create", "rival").stdout.strip() + "/file", "theirs")
@@ -181,42 +145,16 @@ def test_a_report_carries_evidence_and_clean_up_keeps_the_work(w):
     assert "kept job" in w.say("stop", "--yes") and (w.repo / ".orca/worktree/job/file").exists()
 
 
-def test_questions_go_both_ways_and_silence_is_reported_once(w):
+def test_a_dead_workers_task_fails_and_a_retry_starts_it_again(w):
     w.start()
-    w.orca("task", "add", "--to", "worker-1", "<<orca ask lead which>>", by="lead")
-    w.wait_heard("worker-1", "lead ended its turn without replying to #3")
-    w.wait_heard("lead", "worker-1 ended its turn with task 1 still open")
-    assert "not to you" in w.say("reply", 3, "x", by="worker-1", ok=1)
-    w.orca("reply", 3, DONE("thanks"), by="lead")
-    w.wait_heard("worker-1", "reply to #3 from lead")
-    assert "already has its answer" in w.say("reply", 3, "again", by="lead", ok=1)
-
-    w.wait_task(1, "done")
-    w.orca("send", "worker-1", "<<hold>>")
-    w.wait_heard("worker-1", "<<hold>>")
-    asked = w.orca("ask", "worker-1", "still there?", by="lead")
-    w.kill_agent("worker-1")
-    w.wait_heard("lead", f"no reply to #{asked['id']}: worker-1 was killed")
-    stays(lambda: w.heard("lead").count("was killed") == 1 and w.heard("worker-1").count("without replying") == 1)
-
-
-def test_one_notice_says_whether_it_stopped_or_died(w):
-    w.start()
-    task = w.orca("task", "add", "--to", "worker-1", "work", by="lead")
-    w.wait_heard("lead", "worker-1 ended its turn with task 1 still open")
-    assert "FAKEWORDS" in w.heard("lead")
-    w.prompt("worker-1", "the person chats with it")
-    stays(lambda: woken(w) == 1 and w.task(task["id"])["state"] == "running")
-
-    w.orca("send", "worker-1", "<<orca send lead progress>>", by="lead")
-    w.wait_heard("lead", "progress")
-    stays(lambda: woken(w) == 2)
-
+    task = w.orca("task", "add", "--to", "worker-1", "<<hold>>", by="lead")
+    w.wait_heard("worker-1", "hold")
     w.kill_agent("worker-1")
     w.wait_heard("lead", "task 1 FAILED, report from orca]\nworker-1 was killed")
-    stays(lambda: woken(w) == 3 and w.task(task["id"])["state"] == "failed")
+    assert "settles nothing" in w.say("done", "late", by="worker-1", ok=1)
+    (w.logs / "release").touch()
     w.orca("task", "retry", task["id"], by="lead")
-    until(lambda: len(w.logged("worker-1", "pid")) == 2 and woken(w) == 4)
+    until(lambda: len(w.logged("worker-1", "pid")) == 2 and woken(w) == 2)
 
 
 def test_every_death_is_told_with_its_exit_status(w):
@@ -227,13 +165,6 @@ def test_every_death_is_told_with_its_exit_status(w):
     w.write(w.logs / "release", "")
     until(lambda: w.heard("lead").count("from orca]") == 24)
     assert w.heard("lead").count("exited with status 3") == 24
-
-
-def test_a_dialog_is_the_persons_business(w):
-    w.start("claude", "claude --dialog", ready=False)
-    w.orca("task", "add", "--to", "worker-1", "work", by="lead")
-    until(lambda: "worker-1 is at a dialog" in w.say("inbox"))
-    stays(lambda: not woken(w))
 
 
 def test_a_usage_limit_holds_mail_tells_once_and_resumes_once(w):
@@ -297,27 +228,3 @@ def test_a_question_answered_by_the_report_costs_no_further_turn(w):
     settles(lambda: woken(w) == 1)
 
 
-def test_a_question_to_the_person_excuses_only_the_turn_that_asked_it(w):
-    w.start()
-    w.orca("task", "add", "--to", "worker-1", "<<orca ask human which>>", by="lead")
-    until(lambda: "which" in w.say("inbox"))
-    stays(lambda: not woken(w))
-    w.prompt("worker-1", "that one")
-    w.wait_heard("lead", "with task 1 still open")
-
-
-def test_a_lead_that_keeps_prodding_a_stopping_worker_is_a_loop(w):
-    w.start()
-    w.orca("task", "add", "--to", "worker-1", "work", by="lead")
-    for turn in range(6):
-        until(lambda turn=turn: woken(w) > turn)
-        w.orca("send", "worker-1", "go on", by="lead")
-    until(lambda: "only mailing each other" in w.say("log"))
-
-
-def test_a_task_that_no_worker_is_left_to_take_is_reported(w):
-    w.start()
-    gated = w.orca("task", "add", "--gate", "later", by="lead")
-    w.say("close", "worker-1", by="lead")
-    w.say("approve", gated["id"])
-    w.wait_heard("lead", "Task 1 is ready, but no worker is open")

@@ -29,11 +29,12 @@ KEY = "sk-ant-made-up-for-tests-0123456789"
 
 def until(probe: Callable[[], T], timeout: float = PATIENCE, what: str = "") -> T:
     """Waits for `probe` to give something true."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := probe()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise TimeoutError(f"waited {timeout} s for {what or probe}")
-        time.sleep(0.03)
+        # Most probes start a process, which takes the processor from what they wait for.
+        time.sleep(min(0.02 + waited / 8, 0.25))
     return value
 
 
@@ -42,7 +43,7 @@ def stays(probe: Callable[[], object], seconds: float = 2.5) -> None:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         assert probe()
-        time.sleep(0.1)
+        time.sleep(0.2)
 
 
 def settles(probe: Callable[[], object], seconds: float = 2.5) -> None:

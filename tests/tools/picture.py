@@ -1,4 +1,4 @@
-"""Draws docs/team.svg: real Claude Code and Codex under orca, answered by the mock model."""
+"""Draws docs/night.svg: `orca top` during a backlog of real Claude Code workers, answered by the mock model."""
 
 import html
 import itertools
@@ -6,13 +6,17 @@ import time
 
 import pyte
 
-from rig.model import Hold, sh
+from rig.model import Hold, Step, sh
 from rig.terminal import Terminal
+from rig.wire import Call
 from rig.world import PROJECT, World
 
 CELL = (8.43, 17)
 COLOURS = {"black": "1b1e24", "red": "e06c75", "green": "7fbf6a", "brown": "e5c07b", "blue": "61afef"}
+# The first of the 256 are the same colours, by the values that pyte gives them.
+NUMBERED = {"cd0000": "red", "00cd00": "green", "cdcd00": "brown", "00cdcd": "cyan"}
 COLOURS |= {"magenta": "c678dd", "cyan": "56b6c2", "white": "d7dae0"}
+COLOURS |= {value: COLOURS[name] for value, name in NUMBERED.items()}
 
 
 def svg(ansi: str, size: tuple[int, int]) -> str:
@@ -46,27 +50,33 @@ def svg(ansi: str, size: tuple[int, int]) -> str:
 
 
 def main() -> None:
+    def work(file: str, text: str, report: str) -> Call:
+        return sh(f"echo '{text}' > {file} && orca done '{report}'")
+
+    items: dict[str, list[Step]] = {
+        "Add CSV export": [work("csv.py", "SEPARATOR = 44", "Added; tests pass")],
+        "Speed up the index": [work("index.py", "CACHED = True", "Cached; tests pass")],
+        "Drop the old login page": [work("login.py", "OLD = None", "Dropped")],
+        "Fix the date parser": [work("dates.py", "def parse(:", "All tests pass"), "Reported.", Hold(streaming=False)],
+        "Rename the settings file": [sh("orca ask human 'Keep reading the old name too?' --options yes,no")],
+        "Paginate the orders list": [Hold(streaming=False)],
+        "Document the export": [],
+    }
     with World(real=True, folder="home/shop") as w:
-        tasks = [
-            sh(f"orca task add --to worker-{n} '{text}'")
-            for n, text in ((1, "Write the CSV encoder"), (2, "Add the export button"))
-        ]
-        w.model.on("Add CSV export", *tasks, "Two tasks are out, on separate files.")
-        w.model.on("]\nWrite the CSV", sh("touch csv.rs && orca done 'Encoder written; tests pass'"), "Reported.")
-        w.model.on(
-            "]\nAdd the export",
-            sh("orca ask human 'Export hidden columns too?' --options yes,no"),
-            Hold(streaming=False),
-        )
-        w.model.on(
-            "Encoder written", sh("orca-worktree merge worker-1"), "The encoder is merged. The button is still to come."
-        )
-        size = (150, 42)
-        terminal = Terminal(w, "orca", "-n", "2", "--worktree", "--", "Add CSV export", size=size)
-        terminal.sees("The encoder is merged")
-        terminal.sees(r"1 for you")
-        time.sleep(2)
-        (PROJECT / "docs/team.svg").write_text(svg(terminal.screen("-e", "-N"), size))
+        for title, steps in items.items():
+            w.model.on(f"]\n{title}", *steps)
+        w.commit({"TODO.md": "".join(f"- [ ] {title}\n" for title in items), "shop.py": ""})
+        w.git("config", "orca.check", "python3 -m compileall -q .")
+        w.model.on("]\nDocument the export", Hold(streaming=False))
+        w.say("backlog", "TODO.md", "--agent", "claude", "-n", 3, "--detach")
+        size = (110, 25)
+        terminal = Terminal(w, "orca", "top", size=size)
+        for pattern in ("3 landed", "sent back", "1 for you", r"working .*Document the export"):
+            terminal.sees(pattern)
+        time.sleep(8)
+        terminal.press("g")
+        terminal.sees(r"2\. no")
+        (PROJECT / "docs/night.svg").write_text(svg(terminal.screen("-e", "-N"), size))
 
 
 if __name__ == "__main__":
