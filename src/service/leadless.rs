@@ -3,11 +3,11 @@
 use super::crew::{binaries, decor, keeper, lifecycle, panes, spawn, trees};
 use super::home::{Errand, Home, Info};
 use super::request::Spawn;
-use super::{Team, backlog, remote};
+use super::{Change, Team, backlog, remote};
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::kinds;
-use crate::model::{Party, Progress, Status, TaskId};
+use crate::model::{Party, Progress, Status, Task, TaskId};
 use crate::store::agents::Member;
 use crate::store::messages::Pick;
 use crate::sys::clock;
@@ -30,6 +30,11 @@ pub(super) fn create(config: &Config, errand: Errand, worker: &str, unattended: 
 
 /// Sets it going, in the caller's environment unless it runs already.
 pub fn wake(team: &mut Team) -> Result<()> {
+    if !team.home.is_running() {
+        // The time in which nothing ran does not count towards a timeout.
+        let stop_clock = |cx: &Change, task: Task| cx.tx.update_task(&Task { timed_from: None, ..task });
+        team.write(|cx| cx.db.live_tasks()?.into_iter().try_for_each(|task| stop_clock(cx, task)))?;
+    }
     if binaries::refresh(&team.home)? {
         keeper::stop(&team.home)?;
     }
@@ -65,7 +70,7 @@ pub fn end_one_task(team: &Team, is_interrupted: bool) -> Result<bool> {
     let team = Team::open(Home::at(&home.dir)?)?;
     team.write(|cx| cx.db.agents()?.iter().try_for_each(|agent| super::tasks::supervise::ended(cx, &agent.name)))?;
     wind_up(&team)?;
-    let has_work = |task: &crate::model::Task| {
+    let has_work = |task: &Task| {
         task.is_live() || task.unlanded().is_some() || task.work.is_some() && task.progress() == Progress::Failed
     };
     let is_kept = team.store.all_tasks()?.iter().any(has_work) || has_unread_mail(&team)?;

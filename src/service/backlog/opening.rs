@@ -157,8 +157,8 @@ fn begin_run(cx: &Change, orders: Orders, was_running: bool) -> Result<()> {
     let has_new_budget = had_finished || last.halt == Some(Halt::Budget) || orders.budget != last.orders.budget;
     let spent_before = if has_new_budget { cx.db.spent()?.tokens.total() } else { last.spent_before };
     for task in cx.db.live_tasks()? {
-        // What is held is tried again at once, and the time in which nothing ran does not count.
-        cx.tx.update_task(&Task { hold: None, timed_from: task.timed_from.filter(|_| was_running), ..task })?;
+        // What is held is tried again at once.
+        cx.tx.update_task(&Task { hold: None, ..task })?;
     }
     if was_running && last.halt.is_none() {
         return cx.tx.put_backlog(&Backlog { orders, spent_before, ..last });

@@ -235,7 +235,10 @@ fn start(
         let task = Task { assignee, skips_sync, work: work.or(task.work), ..task };
         let closes_after_report = !wanted.keep_open && !task.handoff;
         let opened = open_worker(team, config, &agent, closes_after_report, |cx| assign(cx, task));
-        opened.map_err(wait_to_undo).or_else(|error| forget(team, &agent.name).and(Err(error)))
+        // One for a single task is dismissed once that is taken from it, which no crash can leave half done.
+        opened.or_else(
+            |error| if wanted.is_for_one_task { Err(error) } else { forget(team, &agent.name).and(Err(error)) },
+        )
     };
     open().map_err(wait_to_undo).inspect_err(|_| {
         own_tree.iter().for_each(|slug| drop(trees::repo(&team.home).and_then(|repo| repo.remove(slug, false))))

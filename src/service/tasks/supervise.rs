@@ -87,7 +87,10 @@ pub fn ended(cx: &Change, name: &AgentName) -> Result<()> {
 /// For an agent that is started again, and would otherwise sit idle with its task open.
 pub fn remind_of_task(cx: &Change, name: &AgentName) -> Result<()> {
     let Some(task) = super::in_hand(cx, name)? else { return Ok(()) };
-    cx.tx.update_task(&Task { timed_from: Some(cx.now), ..task.clone() })?;
+    // In a backlog a restart takes a moment, and with a fresh count each time, what hangs would keep its place for ever.
+    if !task.is_tended() {
+        cx.tx.update_task(&Task { timed_from: Some(cx.now), ..task.clone() })?;
+    }
     // The answer will wake it.
     if questions::live(cx)?.iter().any(|asked| asked.from.is(name) && asked.is_for(&Party::Person)) {
         return Ok(());

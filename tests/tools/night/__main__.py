@@ -80,9 +80,6 @@ class Night:
                 return self.fill_disk()
         return self.commit()
 
-    def is_nearly_through(self) -> bool:
-        return (self.w.logs / f"wrote-{self.options.items - 1}").exists() and len(self.faults) == len(set(FAULTS))
-
     def answer_questions(self) -> None:
         for need in json.loads(self.w.run("orca", "--json", "needs", ok=None).stdout or "[]"):
             if need["kind"] == "question":
@@ -91,13 +88,11 @@ class Night:
     def run(self) -> Any:
         """Gives the report. The person answers questions, and runs the command again while anything is open."""
         running, due, reruns, struck_at = self.start(), list[str](), 0, time.monotonic()
-        deadline = time.monotonic() + 300 + 4 * self.options.items
+        deadline = time.monotonic() + 200 + 2.5 * self.options.items
         while time.monotonic() < deadline:
-            # Each restart gives a worker its time afresh, so the faults end with the list, or what hangs never would.
-            if time.monotonic() > struck_at + self.options.pause and not self.is_nearly_through():
+            if time.monotonic() > struck_at + self.options.pause:
                 due = due or self.shuffled(FAULTS)
                 fault = due.pop(0)
-                self.faults[fault] += 0
                 with contextlib.suppress(TimeoutError):
                     self.faults[fault] += until(functools.partial(self.strike, fault), timeout=1)
                 self.answer_questions()
