@@ -6,8 +6,9 @@
 //! 2. [`courier`] and [`bridge`]: act on panes.
 //! 3. [`service`]: every use case, and who may ask for it. [`pane`] and [`worktree`] beside it.
 //! 4. [`store`], [`config`] and [`kinds`].
-//! 5. [`core`]: the rules, without I/O, in the words of [`model`].
-//! 6. [`tmux`], [`git`], [`fence`], [`ssh`] and [`sys`]: the only places that start other programs.
+//! 5. [`core`]: the rules, without I/O.
+//! 6. [`git`], [`fence`], [`tmux`] and [`ssh`]: the runners of those programs.
+//! 7. [`model`], the words that all share, and [`sys`].
 
 #![forbid(unsafe_code)]
 

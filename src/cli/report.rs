@@ -8,8 +8,8 @@ use crate::service::needs::{NeedKind, NeedRow};
 use crate::service::report::{Report, headline};
 use crate::service::request::{Job, Query};
 use crate::service::tasks::TaskRow;
-use crate::service::{tail, teams};
-use crate::sys::text;
+use crate::service::teams;
+use crate::sys::{secrets, text};
 use anyhow::Result;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use std::time::Duration;
@@ -71,7 +71,7 @@ fn code(line: &str) -> String {
 
 /// For the end of a line. What would be more than words there, such as a tag, a link or a mention, is put in code.
 fn plain(words: &str) -> String {
-    let line = text::line(words, 200);
+    let line = text::line(&secrets::redact(words), 200);
     let is_words = |event: Event| match event {
         Event::Text(text) => !text.contains(['@', '<']),
         other => matches!(other, Event::Code(_) | Event::Start(Tag::Paragraph) | Event::End(TagEnd::Paragraph)),
@@ -81,7 +81,7 @@ fn plain(words: &str) -> String {
 
 /// As a block inside an item of a list.
 fn quoted(words: &str) -> String {
-    let words = text::printable(&text::clip(&tail::redact(words.trim()), WORDS_SHOWN));
+    let words = text::printable(&text::clip(&secrets::redact(words.trim()), WORDS_SHOWN));
     let marks = backticks(&words, 3);
     [&*marks]
         .into_iter()
@@ -149,12 +149,10 @@ fn costs(report: &Report) -> String {
             None => parts.push((name, spend)),
         }
     }
-    // Money is not summed over agents of which some give none.
-    let dollars = report.dollars.filter(|_| parts.iter().all(|(_, spend)| spend.dollars.is_some()));
     let total = if parts.is_empty() {
         "no tokens were counted".into()
     } else {
-        Spend { tokens: report.tokens, dollars }.to_string()
+        Spend { tokens: report.tokens, dollars: report.dollars }.to_string()
     };
     format!("- In all: {}; {total}\n", time(report.seconds))
         + &parts.iter().map(|(name, spend)| format!("- {name}: {spend}\n")).collect::<String>()
@@ -177,7 +175,7 @@ pub fn markdown(report: &Report, team: &str) -> String {
     let needs = report
         .needs
         .iter()
-        .map(|need| format!("- {}\n  - {}\n", code(&tail::redact(&need.text)), code(&need.next_with(team))));
+        .map(|need| format!("- {}\n  - {}\n", code(&secrets::redact(&need.text)), code(&need.next_with(team))));
     let sections = [
         section("Needs you", needs.collect()),
         section("Landed", list(&|task| task.landed.is_some())),

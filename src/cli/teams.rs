@@ -125,6 +125,7 @@ fn await_start(team: &Team) -> Result<()> {
 }
 
 pub fn stop(named: Option<&str>, yes: bool) -> Result<()> {
+    // An agent that was started by hand may stop the team that it began by joining. Nothing is lost by that.
     ensure!(caller::launched().is_none(), Error::only_the_person("stop the team"));
     let home = pick(named, teams::here)?.context("this folder has no team; run `orca ps`")?;
     if !yes && home.is_running() && teams::is_busy(&home).unwrap_or(false) {
@@ -180,7 +181,7 @@ pub fn ps(json: bool) -> Result<()> {
 }
 
 pub fn rm(name: &str, force: bool) -> Result<()> {
-    ensure!(caller::launched().is_none(), Error::only_the_person("delete a team"));
+    person_only("delete a team")?;
     teams::remove(name, force)?;
     output::say(format!("deleted {name}"))
 }
@@ -188,7 +189,13 @@ pub fn rm(name: &str, force: bool) -> Result<()> {
 pub fn prune() -> Result<()> {
     person_only("delete teams")?;
     for home in Home::all().iter().filter(|home| !health::has_live_pane(home)) {
-        if let Err(error) = rm(&home.name, false) {
+        if let Some(list) = teams::list_of(home) {
+            output::say(format!(
+                "kept {}: it knows which items of {} have landed; run `orca rm {0}`",
+                home.name,
+                list.display()
+            ))?;
+        } else if let Err(error) = rm(&home.name, false) {
             output::say(format!("kept {}: {error}", home.name))?;
         }
     }

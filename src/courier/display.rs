@@ -6,10 +6,10 @@ use crate::config::Config;
 use crate::model::{AgentName, Party, Timestamp};
 use crate::service::crew::panes;
 use crate::service::home::Home;
-use crate::service::{Team, View, needs, remote, tail};
+use crate::service::{Team, View, needs, remote};
 use crate::store::agents::Member;
 use crate::store::events::Topic;
-use crate::sys::{files, process, text};
+use crate::sys::{files, process, secrets, text};
 use crate::tmux::{self, Cmd, Scope, Tmux};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
@@ -115,7 +115,7 @@ impl Display {
         let option = if team.home.info.is_leadless() { format!("--team {} ", team.home.name) } else { String::new() };
         let mut alerts: BTreeMap<String, String> = needs
             .iter()
-            .map(|need| (need.key.clone(), format!("{} ({})", tail::redact(&need.text), need.next_step(&option))))
+            .map(|need| (need.key.clone(), format!("{} ({})", secrets::redact(&need.text), need.next_step(&option))))
             .collect();
         let finish = |view: &View, members: &[Member]| {
             anyhow::Ok(needs::finished(view, members)?.map(|task| format!("{FINISHED} {task}")))

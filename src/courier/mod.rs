@@ -15,7 +15,7 @@ use crate::git::drivers;
 use crate::model::{Actor, AgentName, Span, Timestamp};
 use crate::pane::{self, Pane};
 use crate::service::crew::panes::{self, TeamPane};
-use crate::service::crew::{keeper, launch, layout, spawn, trees};
+use crate::service::crew::{closing, keeper, launch, layout, reopening, trees};
 use crate::service::folder::{BODY, Folder};
 use crate::service::health::{self, Fault};
 use crate::service::home::Home;
@@ -237,7 +237,7 @@ impl Courier {
         if status.is_some_and(|status| status != 0)
             && member.session.is_resuming()
             && is_unchanged()?
-            && spawn::start_afresh(&self.team, name).inspect_err(log).is_ok()
+            && reopening::start_afresh(&self.team, name).inspect_err(log).is_ok()
         {
             return Ok(true);
         }
@@ -305,8 +305,8 @@ impl Courier {
         }
         match watcher.attend(&self.team, &self.tmux, pane)? {
             Verdict::CarryOn => Ok(()),
-            Verdict::MayClose => spawn::close_if_finished(&self.team, name),
-            Verdict::Restart => spawn::restart(&self.team, name),
+            Verdict::MayClose => closing::close_if_finished(&self.team, name),
+            Verdict::Restart => reopening::restart(&self.team, name),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{Courier, link, requests};
 use crate::core::results::{has_timed_out, is_due};
 use crate::model::{Actor, Assignee, Span, Stage, Status, Task, TaskState};
-use crate::service::crew::{dismiss, spawn, trees};
+use crate::service::crew::{dismiss, reopening, spawn, trees};
 use crate::service::results::{landing, prepare, verify};
 use crate::service::tasks::{self, timeout};
 use crate::service::{backlog, remote, usage};
@@ -35,7 +35,7 @@ impl Courier {
             } else if member.session.is_alive() {
                 self.start_reader(Actor::Agent(name));
             } else if member.agent.is_launched_here() && self.is_wanted_back(member, &tasks)? {
-                self.jobs.start(format!("reopen {name}"), move |team| spawn::reopen(team, &name));
+                self.jobs.start(format!("reopen {name}"), move |team| reopening::reopen(team, &name));
             }
         }
         for host in remote::hosts(&self.team.home, members.iter().map(|member| &member.agent)) {

@@ -181,7 +181,7 @@ pub enum Obstacle {
     /// In the checkout of the branch that it lands on.
     UncommittedChanges,
     RedBase,
-    /// A result that it was built on is being worked on again.
+    /// Work goes on at a result that it was built on, or in the checkout that it shares.
     EarlierTask,
     /// Such as a signer that wants a passphrase, or no fence.
     Trouble,

@@ -1,6 +1,6 @@
 //! From a request to the use case that serves it.
 
-use super::crew::spawn;
+use super::crew::{closing, spawn};
 use super::mail::{self, addresses, consent, questions, reading, room};
 use super::request::{Edit, Job, Query, Request};
 use super::results::submit::{self, Submission};
@@ -31,7 +31,7 @@ pub(super) fn handle_and(
             // git is asked before the store is locked.
             let submission = match edit {
                 Edit::Done { report, failed, subject } => {
-                    submit::gather(&team.view(), actor, report, subject.as_deref(), *failed)?
+                    submit::freeze(&team.view(), actor, report, subject.as_deref(), *failed)?
                 }
                 _ => Submission::default(),
             };
@@ -113,7 +113,7 @@ fn run(team: &Team, actor: &Actor, job: &Job) -> Result<Value> {
             to_value(tasks::row(&team.view(), team.store.task(id)?)?)
         }
         Job::Close { name } => {
-            to_value(named(name).and_then(|agent| spawn::close(team, actor, &agent).map(|()| agent.name))?)
+            to_value(named(name).and_then(|agent| closing::close(team, actor, &agent).map(|()| agent.name))?)
         }
         Job::Keep { name } => {
             to_value(named(name).and_then(|agent| agents::keep(team, &agent.name).map(|()| agent.name))?)

@@ -23,6 +23,7 @@ pub struct Info {
     pub checkout: PathBuf,
     /// The way from there to the folder that the person was in. Agents start in the same part of their checkout.
     pub subfolder: PathBuf,
+    /// The fence reads this by its name, to hide it.
     pub socket: String,
     /// The tmux server's process, by which it is found again if its socket is deleted.
     pub server: Option<Running>,

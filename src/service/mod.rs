@@ -1,6 +1,6 @@
 //! Every use case, once. [`handle`] takes an actor and a request, decides whether that actor may, and returns a value.
 //!
-//! Within it, a function that takes a [`View`] changes nothing, and one that takes a [`Change`] runs in one transaction.
+//! Within it, a function that takes a [`View`] writes nothing to the store, and one that takes a [`Change`] runs in one transaction.
 
 pub mod agents;
 pub mod backlog;

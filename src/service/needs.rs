@@ -2,7 +2,7 @@
 
 use super::dialogs::{self, Asked};
 use super::mail::{frame, reading};
-use super::{View, backlog, health, tail};
+use super::{View, backlog, health};
 use crate::core::backlog::{Doing, Situation};
 use crate::core::supervision::{self, Trouble};
 use crate::model::{
@@ -11,7 +11,7 @@ use crate::model::{
 };
 use crate::store::agents::Member;
 use crate::store::messages::{Body, Pick};
-use crate::sys::text;
+use crate::sys::{secrets, text};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -99,8 +99,8 @@ pub fn rows(view: &View) -> Result<Vec<NeedRow>> {
 /// What a dialog asks may hold a secret, which is not for other agents.
 pub fn rows_for(view: &View, actor: &Actor) -> Result<Vec<NeedRow>> {
     let redact = |row: NeedRow| NeedRow {
-        text: tail::redact(&row.text),
-        detail: row.detail.as_deref().map(tail::redact),
+        text: secrets::redact(&row.text),
+        detail: row.detail.as_deref().map(secrets::redact),
         ..row
     };
     Ok(rows(view)?.into_iter().map(|row| if *actor == Actor::Person { row } else { redact(row) }).collect())

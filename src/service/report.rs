@@ -60,13 +60,17 @@ fn read(view: &View, actor: &Actor) -> Result<Report> {
         .zip(end)
         .map_or(0.0, |(start, end)| (end - start).as_seconds());
     let agent = |(name, kind, Spend { tokens, dollars })| AgentSpend { name, kind, tokens, dollars };
+    let agents: Vec<AgentSpend> = view.db.spent_by_agents()?.into_iter().map(agent).collect();
+    // Money is not summed over kinds of which some give none.
+    let has_price = |one: &AgentSpend| agents.iter().any(|other| other.kind == one.kind && other.dollars.is_some());
+    let dollars = dollars.filter(|_| agents.iter().all(has_price));
     Ok(Report {
         team: view.home.name.to_string(),
         branch: branch.map(|branch| short(&branch).into()),
         items: backlog.map(|_| view.db.tally()).transpose()?,
         needs: needs::rows_for(view, actor)?,
         tasks: tasks.into_iter().map(|task| tasks::row(view, task)).collect::<Result<_>>()?,
-        agents: view.db.spent_by_agents()?.into_iter().map(agent).collect(),
+        agents,
         tokens,
         dollars,
         seconds,

@@ -3,11 +3,9 @@
 use super::{Change, View, agents};
 use crate::model::{AgentName, Delivery};
 use crate::store::events::Topic;
-use crate::sys::text;
+use crate::sys::{secrets, text};
 use anyhow::Result;
-use regex::Regex;
 use serde::{Deserialize, Serialize};
-use std::sync::LazyLock;
 
 const MAX_ENTRY: usize = 1500;
 const MAX_TOTAL: usize = 8000;
@@ -55,25 +53,10 @@ pub fn tail(view: &View, name: &AgentName, turns: usize) -> Result<Tail> {
     Ok(Tail::of(view.db.count_turns(name)? - entries.len() as i64, entries))
 }
 
-static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(concat!(
-            r"(?-u:-----BEGIN [A-Z ]*PRIVATE KEY-----)(?s:.*?)(?:-----END [A-Z ]*-----|\z)",
-            r"|(?-u:\b(?:sk|pk|rk)[-_][\w-]{16,}|\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|npm_|hf_|AIza|AKIA|ASIA)[\w-]{12,}|\beyJ[\w-]{8,}\.[\w.-]{16,})",
-            r#"|(?<lead>(?i-u:(?:secret|token|password|passwd|api[_-]?key|access[_-]?key|private[_-]?key)\w*["']? *[:=] *|\b(?:bearer|basic) +))(?:"[^"\n]+"|'[^'\n]+'|[!-~]{6,})"#,
-            r"|(?<user>://[!-.0-9;-~]+:)[!-.0-?A-~]+(?<at>@)",
-        ))
-        .expect("the pattern is tested")
-});
-
-/// The text without what looks like a key or a password.
-pub fn redact(text: &str) -> String {
-    SECRETS.replace_all(text, "${lead}${user}[redacted]${at}").into()
-}
-
 impl Tail {
     pub fn of(omitted: i64, entries: Vec<String>) -> Self {
-        let redacted = entries.iter().map(|entry| SECRETS.find_iter(entry).count()).sum();
-        let clean = |entry: &String| text::printable(&text::clip(&redact(entry), MAX_TOTAL));
+        let redacted = entries.iter().map(|entry| secrets::count(entry)).sum();
+        let clean = |entry: &String| text::printable(&text::clip(&secrets::redact(entry), MAX_TOTAL));
         Self { entries: entries.iter().map(clean).collect(), omitted, redacted }
     }
 }

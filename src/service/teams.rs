@@ -1,14 +1,14 @@
 //! Whole teams, for the person: finding one, starting it and deleting it.
 
-use super::crew::lifecycle::{self, Roster};
+use super::crew::lifecycle::{self, Lineup};
 use super::crew::{binaries, keeper, panes};
-use super::home::Home;
+use super::home::{Errand, Home};
 use super::{Team, health, moved, remote};
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::kinds;
-use crate::model::{Error, Party, State, Status};
-use crate::store::messages::Pick;
+use crate::model::{Error, Party, Purpose, State, Status};
+use crate::store::messages::{Body, Pick};
 use crate::sys::folders;
 use anyhow::{Context, Result, bail, ensure};
 
@@ -77,8 +77,8 @@ fn fits(wanted: &Wanted, team: &Team) -> Result<bool> {
         && agents.iter().any(|agent| agent.joined.is_none() || team.home.is_running()))
 }
 
-fn roster(wanted: &Wanted, config: &Config) -> Roster {
-    Roster {
+fn lineup(wanted: &Wanted, config: &Config) -> Lineup {
+    Lineup {
         lead: wanted.lead.clone().unwrap_or_else(|| lifecycle::default_agent(config.lead.as_ref(), kinds::all)),
         worker: wanted
             .worker
@@ -108,7 +108,7 @@ pub fn start(config: &Config, wanted: &Wanted, existing: Option<Home>, progress:
         None => None,
     };
     let is_new = existing.is_none();
-    let mut team = existing.map_or_else(|| lifecycle::create(config, &roster(wanted, config), &progress), Ok)?;
+    let mut team = existing.map_or_else(|| lifecycle::create(config, &lineup(wanted, config), &progress), Ok)?;
     let (has_new_binaries, has_no_panes) =
         (binaries::refresh(&team.home)?, !is_new && panes::list(&team.home)?.is_empty());
     if has_new_binaries || has_no_panes {
@@ -137,6 +137,12 @@ pub fn is_busy(home: &Home) -> Result<bool> {
         || store.members()?.iter().any(|member| member.session.state() == State::Working))
 }
 
+/// The list of a backlog, if that is still there. Only its team knows which of the items have landed.
+pub fn list_of(home: &Home) -> Option<std::path::PathBuf> {
+    let Some(Errand::Backlog(Some(file))) = &home.info.errand else { return None };
+    Some(home.info.checkout.join(file)).filter(|file| file.is_file())
+}
+
 pub fn remove(name: &str, force: bool) -> Result<()> {
     let (_lock, home) = (Home::lock_all()?, Home::named(name)?);
     let is_running =
@@ -151,6 +157,10 @@ pub fn remove(name: &str, force: bool) -> Result<()> {
         let mut is_unfinished =
             store.recent_tasks(0)?.iter().any(|task| task.is_live()) || !store.unlanded_tasks()?.is_empty();
         for party in store.agents()?.into_iter().map(|agent| Party::Agent(agent.name)).chain([Party::Person]) {
+            // Mail that wakes nobody is still somebody's words.
+            let waiting = store.ids(party.clone(), Status::Queued, Pick::Newest(u32::MAX))?.into_iter();
+            let mut waiting = waiting.filter_map(|id| store.find_message(id, Body::Start).ok().flatten());
+            is_unfinished |= waiting.any(|mail| mail.purpose == Purpose::Text && mail.from != Party::Orca);
             is_unfinished |=
                 store.has_waking(party.clone())? || !store.ids(party, Status::Held, Pick::Oldest(1))?.is_empty();
         }

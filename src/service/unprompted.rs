@@ -5,6 +5,8 @@ use super::View;
 use crate::sys;
 use regex::Regex;
 
+/// Each adds five rules to every launch. The bridge prompts for any further agent; `orca send` does not.
+const MOST_TARGETS: usize = 16;
 const ORCA: &str = "send ask reply inbox show task done diff land spawn run close keep who agents tail idle claim unclaim note log report needs";
 
 /// The bridge acts on any pane, so it is allowed only towards the team, where it is mail.
@@ -19,7 +21,7 @@ pub fn commands(view: &View, has_peer: bool) -> Vec<String> {
         ["orca skills get *", "orca standing off", "tmux-bridge resolve *", "orca worktree *", "orca-worktree *"];
     allowed.extend(others.map(String::from));
     let variables = ["$ORCA_PEER", "\"$ORCA_PEER\""].map(String::from).into_iter().filter(|_| has_peer);
-    for target in variables.chain(targets(view).take(16)) {
+    for target in variables.chain(targets(view).take(MOST_TARGETS)) {
         allowed.extend(["read", "message", "msg", "send"].map(|command| format!("tmux-bridge {command} {target} *")));
         allowed.push(format!("tmux-bridge keys {target} Enter"));
     }

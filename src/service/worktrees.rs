@@ -76,7 +76,7 @@ fn owner(view: &View, asker: &Agent, slug: &str, tree: Option<&Tree>) -> Result<
         });
     }
     for holder in holders {
-        if !tasks::commands(view, &Actor::Agent(asker.name.clone()), &(&holder).into())? {
+        if !tasks::may_direct(view, &Actor::Agent(asker.name.clone()), &(&holder).into())? {
             return Ok(Owner::ItsTeam);
         }
     }

@@ -6,6 +6,7 @@ pub mod fifo;
 pub mod files;
 pub mod folders;
 pub mod process;
+pub mod secrets;
 pub mod signals;
 pub mod text;
 

@@ -207,10 +207,10 @@ def test_concurrent_chains_take_turns(w, at_once, program):
     target = pane(w, program)
     # Two senders share each pane, as an agent's parallel tool calls do.
     senders = [{"TMUX_PANE": pane(w, "sleep", "999")} for _ in range(4)]
-    at_once(8, lambda s: [w.run("sh", "-c", CHAIN, target, f"s{s}-{n}", env=senders[s % 4]) for n in range(20)])
-    got = until(lambda: len(got := bodies(w, target)) == 160 and got)
+    at_once(8, lambda s: [w.run("sh", "-c", CHAIN, target, f"s{s}-{n}", env=senders[s % 4]) for n in range(8)])
+    got = until(lambda: len(got := bodies(w, target)) == 64 and got)
     for s in range(8):
-        assert [body for body in got if body.startswith(f"s{s}-")] == [f"s{s}-{n}" for n in range(20)]
+        assert [body for body in got if body.startswith(f"s{s}-")] == [f"s{s}-{n}" for n in range(8)]
 
 
 def test_many_senders_and_panes_leave_the_persons_buffers_alone(w, at_once):

@@ -104,10 +104,15 @@ def test_burst(it, at_once):
         assert [int(n) for sender, n in got if int(sender) == s] == list(range(each))
 
 
-def test_draft(it):
-    if it.plain:
-        pytest.skip("a program without screen rules has no box that orca can see")
+def test_copy_mode_and_a_draft(it):
+    pane = it.w.pane("worker-1")
+    it.w.tmux("copy-mode", "-t", pane)
     it.deliver("WARM")
+    assert it.told("WARM").count("WARM") == 1 and it.w.tmux("display", "-p", "-t", pane, "#{pane_in_mode}") == "1"
+    it.w.tmux("copy-mode", "-q", "-t", pane)
+    # A program without screen rules has no box that orca can see.
+    if it.plain:
+        return
     it.w.draft("worker-1", "half a thought")
     sent = it.send("MAIL")
     it.w.wait_receipt(sent, it.arrived if it.has_channel else "draft")
@@ -132,13 +137,6 @@ def test_dialog_and_refusal(it):
     assert [it.told("MAIL").count(text) for text in ("RISKY", "MAIL")] == [1, 1] and not (
         it.w.repo / "approved"
     ).exists()
-
-
-def test_copy_mode(it):
-    pane = it.w.pane("worker-1")
-    it.w.tmux("copy-mode", "-t", pane)
-    it.deliver("MAIL")
-    assert it.told("MAIL").count("MAIL") == 1 and it.w.tmux("display", "-p", "-t", pane, "#{pane_in_mode}") == "1"
 
 
 def test_death_and_resume(it):

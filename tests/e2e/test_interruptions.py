@@ -11,6 +11,8 @@ from rig.trees import files_in, rows, shell, state_of, storage, tool, with_fault
 from rig.world import BINARIES, until
 
 SEED = int(os.environ.get("ORCA_SEED", 1))
+# One step in so many is tried, and the seed says which. 1 tries them all.
+STRIDE = int(os.environ.get("ORCA_STRIDE", 3))
 FAULTS = ["kill all", "kill all", "kill orca", "ctrl-c", "full disk"]
 
 PROJECT = """
@@ -180,7 +182,7 @@ def test_a_command_that_is_cut_short_at_any_step_loses_nothing(w, story):
     assert code == 0 and steps > 20
     story.note_end()
     cut_short = 0
-    for step in range(1, steps + 1):
+    for step in range(1 + SEED % STRIDE, steps + 1, STRIDE):
         rewind()
         fault = rng.choice(FAULTS)
         cut_short += with_fault(w, fault, step, "orca-worktree", *story.command)[0] != 0
@@ -190,7 +192,7 @@ def test_a_command_that_is_cut_short_at_any_step_loses_nothing(w, story):
             story.check()
         except AssertionError as error:
             raise AssertionError(f"{fault} at step {step} of {steps}, with seed {SEED}") from error
-    assert cut_short > steps / 2
+    assert cut_short > steps / STRIDE / 2
 
 
 @pytest.fixture

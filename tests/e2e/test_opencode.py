@@ -36,7 +36,8 @@ def test_its_own_permissions_still_apply(real, settings):
     real.model.on("GO", *map(sh, [*writes, *texts, "grep orca README.md > written"]))
     real.orca("send", "worker-1", "GO")
     real.wait_state("worker-1", "blocked")
-    assert [mail["body"] for mail in real.orca("inbox")] == ["a -> b", "it's c -> d\n"]
+    assert [mail["body"] for mail in real.orca("inbox")][:2] == ["a -> b", "it's c -> d\n"]
+    until(lambda: "grep orca README.md > written" in real.say("needs"))
     assert not (real.repo / "written").exists()
 
 

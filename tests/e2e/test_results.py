@@ -69,7 +69,7 @@ def test_a_task_after_another_gets_exactly_its_result(team, meanwhile):
         w.say("close", "worker-1")
         tool(w, "remove", "worker-1", "--force")
         shell(w, "git reflog expire --expire=now --all; git gc -q --prune=now")
-    second = done(w, "B", "ls | xargs > b; cat a >> b", how=(*TWO, "--after", first))
+    second = done(w, "B", "touch b; ls | xargs > b; cat a >> b", how=(*TWO, "--after", first))
     assert "b/a" not in w.say("diff", second) and "files changed: b;" in w.task(second)["evidence"]
     w.say("land", second)
     assert subjects(w) == ["A", "B"] and w.git("show", "main:b") == "README.md a b\na" and w.task(first)["landed"]
@@ -468,3 +468,20 @@ def test_a_worker_cannot_hand_in_a_tree_that_its_own_worker_is_writing_in(w):
     task = give(w, "Whole", "orca spawn Part; orca done early")
     assert "is still at work in your worktree" in until(lambda: w.logged("worker-1", "reacted"))[0]["output"]
     assert w.task(task)["state"] == "running"
+
+
+def test_anothers_half_done_work_in_a_shared_checkout_fails_no_task(w):
+    check(w)
+    w.start("claude", "claude", "-n", 2)
+    other = give(w, "Other", f"touch bad; {wait_for('go')}; rm bad", how=("--to", "worker-2"))
+    until((w.logs / "at-go").exists)
+    own = give(w, "Own", "touch good", "true", "true", how=("--to", "worker-1"))
+    until(lambda: f"once task {other}" in (w.task(own)["reason"] or ""))
+    (w.logs / "go").touch()
+    assert w.wait_task(own, "done")["check"] == "passed"
+
+
+def test_a_secret_in_a_report_stays_out_of_the_history(w):
+    w.start("claude", "claude", "--worktree")
+    done(w, "Log in", "touch login; orca done 'It works with password=hunter2000'", how=("--land",))
+    assert "It works with password=[redacted]" in w.git("log", "-1", "main")

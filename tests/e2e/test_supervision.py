@@ -226,5 +226,3 @@ def test_a_question_answered_by_the_report_costs_no_further_turn(w):
     (w.logs / "release").touch()
     closed(w, "worker-1")
     settles(lambda: woken(w) == 1)
-
-

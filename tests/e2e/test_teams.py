@@ -215,3 +215,14 @@ def test_a_full_disk_is_a_clear_error_and_loses_nothing(w):
 
 def test_a_lead_that_dies_at_once_fails_the_start(w):
     assert "has exited" in w.say("--lead", "false", "--worker", "fake", "--detach", ok=1)
+
+
+def test_prune_keeps_quiet_mail_and_what_a_list_has_landed(w):
+    w.start()
+    w.orca("send", "worker-1", "for later", "--fyi")
+    w.say("stop")
+    w.write("TODO.md", "- <<orca done x>>\n")
+    w.say("backlog", "TODO.md", "--agent", "claude")
+    assert w.say("prune").count("kept ") == 2
+    (w.repo / "TODO.md").unlink()
+    assert "deleted repo-backlog" in w.say("prune")

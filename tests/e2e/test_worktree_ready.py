@@ -2,11 +2,11 @@
 
 import shutil
 import signal
-import sys
 from pathlib import Path
 
 import pytest
 
+from rig.projects import INSTALL
 from rig.trees import create, files_in, rows, saves, shell, state_of, storage, tool
 from rig.world import TOOLS, until
 
@@ -180,9 +180,8 @@ def test_a_python_projects_tests_run_in_two_trees_at_once(w, virtualenv):
         "src/app/__init__.py": "NAME = 'main'\n",
     }
     w.commit(files | {"test_app.py": test, ".gitignore": ".venv/\n"})
-    install = f"{Path(sys.executable).resolve()} -m venv .venv && .venv/bin/pip install -q --no-index -f {TOOLS}/wheels pytest -e ."
-    shell(w, install)
-    w.write(".worktreeinclude", ".venv/\n") if virtualenv == "copied" else w.git("config", "orca.setup", install)
+    shell(w, INSTALL)
+    w.write(".worktreeinclude", ".venv/\n") if virtualenv == "copied" else w.git("config", "orca.setup", INSTALL)
     w.env |= {"VIRTUAL_ENV": f"{w.repo}/.venv", "PATH": f"{w.repo}/.venv/bin:{w.env['PATH']}"}
     for output in run_in_two_trees(w, 'sed -i "s/main/$ORCA_SLUG/" src/app/__init__.py', "pytest"):
         assert "1 passed" in output

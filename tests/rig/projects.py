@@ -8,6 +8,12 @@ from pathlib import Path
 from .trees import shell
 from .world import TOOLS, World
 
+# A virtualenv with pytest and the project. Giving it a pip of its own would take longer than all the rest.
+INSTALL = (
+    f"{Path(sys.executable).resolve()} -m venv --without-pip .venv && "
+    f"{sys.executable} -m pip --python .venv install -q --no-compile --no-index -f {TOOLS}/wheels pytest -e ."
+)
+
 
 def cargo(w: World) -> tuple[str, str, str]:
     """With a dependency from the person's registry. Gives the check, the file, and the code for a number."""
@@ -41,9 +47,6 @@ def python(w: World) -> tuple[str, str, str]:
     test = "import app\ndef test_even(tmp_path):\n    assert app.N % 2 == 0, f'ODD-{app.N}'\n"
     files = {"pyproject.toml": build + '[project]\nname = "app"\nversion = "1"\n', "src/app/__init__.py": "N = 0\n"}
     w.commit(files | {"test_app.py": test, ".gitignore": ".venv/\n*.egg-info\n", ".worktreeinclude": ".venv/\n"})
-    shell(
-        w,
-        f"{Path(sys.executable).resolve()} -m venv .venv; .venv/bin/pip install -q --no-index -f {TOOLS}/wheels pytest -e .",
-    )
+    shell(w, INSTALL)
     w.env |= {"VIRTUAL_ENV": f"{w.repo}/.venv", "PATH": f"{w.repo}/.venv/bin:{w.env['PATH']}"}
     return "pytest", "src/app/__init__.py", "N = {}"

@@ -59,7 +59,9 @@ def why_no_real_agents() -> str | None:
 
 
 class World:
-    def __init__(self, real: bool = False, folder: str = "repo", tmux: Path | None = None, disk: Path | None = None) -> None:
+    def __init__(
+        self, real: bool = False, folder: str = "repo", tmux: Path | None = None, disk: Path | None = None
+    ) -> None:
         """HOME and the repository are on `disk`, if that is given."""
         assert not (real and why_no_real_agents()), why_no_real_agents()
         # Codex's sandbox may write anywhere in /tmp, which would hide a missing grant.

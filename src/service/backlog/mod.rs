@@ -2,10 +2,9 @@
 
 pub mod opening;
 
-use super::crew::trees;
 use super::home::{Errand, Home};
 use super::mail::{self, questions};
-use super::results::review;
+use super::results::{review, saving};
 use super::tasks::{self, ending, supervise};
 use super::{Change, Team, View, usage};
 use crate::core::backlog::{self, Move, Situation, Worker};
@@ -75,8 +74,7 @@ pub fn tend(team: &Team) -> Result<()> {
     let mut saved = BTreeMap::new();
     for next in pending_moves(&team.view())? {
         let Move::PutBack(id) = next else { continue };
-        let task = team.store.task(id)?;
-        saved.insert(id, task.work.and_then(|work| trees::repo(&team.home).ok()?.freeze(&work.slug, &task.title).ok()));
+        saved.insert(id, saving::freeze(&team.home, &team.store.task(id)?));
     }
     team.write(|cx| {
         pending_moves(cx)?.into_iter().try_for_each(|next| carry_out(cx, next, &mut saved))?;
@@ -112,9 +110,7 @@ fn carry_out(cx: &Change, next: Move, saved: &mut BTreeMap<TaskId, Option<Commit
         }
         Move::PutBack(id) => {
             let Some(frozen) = saved.remove(&id) else { return Ok(()) };
-            let mut task = cx.db.task(id)?;
-            task.work.iter_mut().for_each(|work| work.frozen = frozen.clone().or(work.frozen.take()));
-            put_back(cx, task, "its worker is at a usage limit")
+            put_back(cx, saving::noted(cx.db.task(id)?, frozen), "its worker is at a usage limit")
         }
         Move::StopClock(id) => cx.tx.update_task(&Task { timed_from: None, ..cx.db.task(id)? }),
         Move::StartClock(id) => cx.tx.update_task(&Task { timed_from: Some(cx.now), ..cx.db.task(id)? }),

@@ -1,8 +1,9 @@
 //! Taking away a worker that was opened for one task, and its worktree, once that task is over or has gone to another.
 
-use super::{panes, spawn, trees};
+use super::{closing, panes, trees};
 use crate::model::{AgentName, Party, Progress, Span, Task, TaskState};
 use crate::service::mail::questions;
+use crate::service::results::saving;
 use crate::service::tasks::ending;
 use crate::service::{Change, Team, View, usage};
 use crate::store::agents::Member;
@@ -37,7 +38,7 @@ fn release_from_duties(cx: &Change, name: &AgentName) -> Result<()> {
         .iter()
         .filter(|asked| asked.from.is(name))
         .try_for_each(|asked| cx.tx.close_message(asked.id))?;
-    if cx.db.session(name)?.is_closed() { Ok(()) } else { spawn::mark_closed(cx, &Party::Orca, name) }
+    if cx.db.session(name)?.is_closed() { Ok(()) } else { closing::mark_closed(cx, &Party::Orca, name) }
 }
 
 fn end_and_count(team: &Team, name: &AgentName) -> Result<()> {
@@ -67,18 +68,16 @@ pub fn run(team: &Team, name: &AgentName) -> Result<()> {
             .into_iter()
             .find(|task| task.progress() != Progress::Done && task.reviews.is_none());
         if let Some(task) = unfinished {
-            let frozen = team.home.with_room(|| repo.freeze(&slug, &task.title)).ok();
+            let frozen = saving::freeze(&team.home, &task);
             team.write_durably(|cx| {
-                let mut task = cx.db.task(task.id)?;
-                task.work
-                    .iter_mut()
-                    .filter(|work| work.slug == slug)
-                    .for_each(|work| work.frozen = frozen.clone().or(work.frozen.take()));
-                cx.tx.update_task(&task)
+                // It may have been given to another worker meanwhile, in another tree.
+                let now =
+                    Some(cx.db.task(task.id)?).filter(|now| now.work.as_ref().is_some_and(|work| work.slug == slug));
+                now.map_or(Ok(()), |now| cx.tx.update_task(&saving::noted(now, frozen)))
             })?;
         }
         // One that cannot be saved stays where it is.
         team.home.with_room(|| repo.remove(&slug, false).or_else(|_| repo.remove(&slug, true))).ok();
     }
-    line.iter().rev().try_for_each(|one| spawn::forget(team, &one.name))
+    line.iter().rev().try_for_each(|one| closing::forget(team, &one.name))
 }

@@ -19,7 +19,7 @@ use crate::tmux::{self, Cmd, Scope, Tmux};
 use crate::worktree::{Op, Outcome, Repo, Users, Wanted};
 use anyhow::{Context, Result, bail, ensure};
 
-pub struct Roster {
+pub struct Lineup {
     pub lead: String,
     pub worker: String,
     pub workers: u32,
@@ -60,33 +60,33 @@ fn create_home(info: Info) -> Result<Home> {
 }
 
 /// Makes a team with its agents enrolled and not yet started.
-pub fn create(config: &Config, roster: &Roster, progress: impl Fn(&str)) -> Result<Team> {
-    let commands = [&roster.lead, &roster.worker].into_iter().filter(|agent| !config.knows(agent)).cloned().collect();
+pub fn create(config: &Config, lineup: &Lineup, progress: impl Fn(&str)) -> Result<Team> {
+    let commands = [&lineup.lead, &lineup.worker].into_iter().filter(|agent| !config.knows(agent)).cloned().collect();
     let info = Info {
-        workflow: roster.workflow.clone(),
-        worktrees: roster.worktrees,
-        unattended: roster.unattended,
-        ..found(config, roster.worker.clone(), commands)?
+        workflow: lineup.workflow.clone(),
+        worktrees: lineup.worktrees,
+        unattended: lineup.unattended,
+        ..found(config, lineup.worker.clone(), commands)?
     };
-    let (lead, worker) = (config.program(&roster.lead)?, config.program(&roster.worker)?);
+    let (lead, worker) = (config.program(&lineup.lead)?, config.program(&lineup.worker)?);
     lead.check(&info.checkout)?;
-    if roster.workers > 0 {
+    if lineup.workers > 0 {
         worker.check(&info.checkout)?;
-        roster.unattended.then(|| confine::check(&roster.worker, &worker, &info.checkout)).transpose()?;
+        lineup.unattended.then(|| confine::check(&lineup.worker, &worker, &info.checkout)).transpose()?;
     }
-    let repo = roster.worktrees.then(|| Repo::open(&info.checkout, Users::new())).transpose()?;
+    let repo = lineup.worktrees.then(|| Repo::open(&info.checkout, Users::new())).transpose()?;
     let team = Team::open(create_home(info)?)?;
     let mut made = Vec::new();
     let mut enrol = || -> Result<()> {
         let checkout = team.home.info.checkout.clone();
-        let first = Agent::new("lead".parse()?, Role::Lead, &roster.lead, &checkout);
+        let first = Agent::new("lead".parse()?, Role::Lead, &lineup.lead, &checkout);
         team.write(|cx| launch::enrol(cx, &first, &lead, false))?;
-        for number in 1..=roster.workers {
+        for number in 1..=lineup.workers {
             let name = format!("worker-{number}").parse()?;
             let mut agent = Agent {
                 lead: Some(first.name.clone()),
                 number,
-                ..Agent::new(name, Role::Worker, &roster.worker, &checkout)
+                ..Agent::new(name, Role::Worker, &lineup.worker, &checkout)
             };
             if let Some(repo) = &repo {
                 let slug = trees::free_slug(repo, &agent.name);

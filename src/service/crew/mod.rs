@@ -2,6 +2,7 @@
 //! agents, and the person's own commands do it directly.
 
 pub mod binaries;
+pub mod closing;
 pub mod confine;
 pub(super) mod decor;
 pub mod dismiss;
@@ -11,5 +12,6 @@ pub mod launch;
 pub mod layout;
 pub mod lifecycle;
 pub mod panes;
+pub mod reopening;
 pub mod spawn;
 pub mod trees;

@@ -1,20 +1,19 @@
-//! Workers on demand: opening, closing and reopening them.
+//! Opening a worker on demand.
 
-use super::{confine, launch, panes, trees};
+use super::{closing, confine, launch, trees};
 use crate::config::Config;
 use crate::core::permission::{self, Startable};
-use crate::core::session::Input;
-use crate::model::{Actor, Agent, AgentName, Assignee, Error, NewWorker, Party, Role, Task, TaskId};
+use crate::model::{Actor, Agent, AgentName, Assignee, Error, NewWorker, Role, Task, TaskId};
 use crate::service::home::Home;
 use crate::service::request::Spawn;
 use crate::service::results::prepare;
-use crate::service::tasks::{self, ending, supervise};
-use crate::service::{Change, Team, View, backlog, health, remote, sessions, worktrees};
+use crate::service::tasks::{self, ending};
+use crate::service::{Change, Team, View, backlog, health, remote, worktrees};
 use crate::store::consents::Consent;
 use crate::sys::disk::WasFull;
-use crate::sys::{files, folders, text};
-use crate::{kinds, worktree};
-use anyhow::{Context, Result, bail, ensure};
+use crate::sys::{files, text};
+use crate::worktree;
+use anyhow::{Context, Result, ensure};
 
 const MAX_MODEL: usize = 200;
 
@@ -236,9 +235,9 @@ fn start(
         let closes_after_report = !wanted.keep_open && !task.handoff;
         let opened = open_worker(team, config, &agent, closes_after_report, |cx| assign(cx, task));
         // One for a single task is dismissed once that is taken from it, which no crash can leave half done.
-        opened.or_else(
-            |error| if wanted.is_for_one_task { Err(error) } else { forget(team, &agent.name).and(Err(error)) },
-        )
+        opened.or_else(|error| {
+            if wanted.is_for_one_task { Err(error) } else { closing::forget(team, &agent.name).and(Err(error)) }
+        })
     };
     open().map_err(wait_to_undo).inspect_err(|_| {
         own_tree.iter().for_each(|slug| drop(trees::repo(&team.home).and_then(|repo| repo.remove(slug, false))))
@@ -268,96 +267,4 @@ fn open_worker(
         home.save()?;
     }
     Ok(())
-}
-
-/// Takes away every trace of an agent.
-pub fn forget(team: &Team, name: &AgentName) -> Result<()> {
-    team.write(|cx| cx.tx.remove_agent(name))?;
-    let home = Home::at(&team.home.dir)?;
-    if let Ok(pane) = panes::find(&home, name) {
-        panes::release(&home, name, &pane)?;
-    }
-    std::fs::remove_dir_all(team.home.agent_dir(name)).ok();
-    Ok(())
-}
-
-/// Ends an agent and cancels its tasks. Its conversation and its worktree stay.
-pub fn close(team: &Team, actor: &Actor, agent: &Agent) -> Result<()> {
-    let name = &agent.name;
-    let is_theirs = tasks::commands(&team.view(), actor, &name.into())?;
-    ensure!(
-        is_theirs,
-        Error::forbidden(
-            format!("{name} is not your worker"),
-            format!("its lead can close it; run `orca send {name} TEXT`")
-        )
-    );
-    if agent.role == Role::Lead && agent.joined.is_none() {
-        bail!(Error::refused(format!("{name} leads the team"), "to end it all, the person runs `orca stop`"));
-    }
-    end(team, &actor.into(), agent)
-}
-
-/// [`close`], for one who may.
-pub fn end(team: &Team, by: &Party, agent: &Agent) -> Result<()> {
-    remote::close(team, agent)?;
-    team.write(|cx| mark_closed(cx, by, &agent.name))?;
-    release(team, &agent.name)
-}
-
-/// Closes a worker that was opened for one task, unless more has come for it.
-pub fn close_if_finished(team: &Team, name: &AgentName) -> Result<()> {
-    let is_closed = team.write(|cx| {
-        tasks::advance(cx)?;
-        let has_finished = !cx.db.has_waking(name)? && supervise::has_finished(cx, name)?;
-        if has_finished { mark_closed(cx, &Party::Orca, name).map(|()| true) } else { Ok(false) }
-    })?;
-    // One that is to be dismissed is ended there.
-    if is_closed && !team.store.agent(name)?.is_for_one_task { release(team, name) } else { Ok(()) }
-}
-
-pub(super) fn mark_closed(cx: &Change, by: &Party, name: &AgentName) -> Result<()> {
-    for task in cx.db.live_tasks()?.into_iter().filter(|task| task.is_for(name) && task.stage().is_none()) {
-        ending::call_off(cx, by, task)?;
-    }
-    sessions::tell(cx, name, Input::Closed)?;
-    supervise::died(cx, name, "was closed", "")?;
-    // Mail from before must not open it again.
-    cx.tx.stop_waking(name)
-}
-
-fn release(team: &Team, name: &AgentName) -> Result<()> {
-    panes::list(&team.home)?.get(name).map_or(Ok(()), |pane| panes::release(&team.home, name, pane))
-}
-
-/// Starts an agent that is running and at rest again, in its conversation.
-pub fn restart(team: &Team, name: &AgentName) -> Result<()> {
-    launch::open(team, &health::config(&team.home).0, name, None)?;
-    team.write(|cx| supervise::remind_of_task(cx, name))
-}
-
-/// Starts an agent in a new conversation.
-pub fn start_afresh(team: &Team, name: &AgentName) -> Result<()> {
-    team.write(|cx| {
-        sessions::tell(cx, name, Input::ConversationLost).and_then(|()| launch::tell_of_fresh_start(cx, name))
-    })?;
-    folders::delete(&kinds::sign_in(&team.home.agent_dir(name)))?;
-    launch::open(team, &health::config(&team.home).0, name, None)
-}
-
-/// Starts a closed or dead worker again. If that fails, whoever gave it work hears why.
-pub fn reopen(team: &Team, name: &AgentName) -> Result<()> {
-    if team.store.session(name)?.is_alive() {
-        return Ok(());
-    }
-    team.write(|cx| supervise::remind_of_task(cx, name))?;
-    let open = |()| launch::open(team, &health::config(&team.home).0, name, None);
-    let attempt = || team.home.with_room(|| prepare::for_follow_up(team, name).and_then(open));
-    // A team with no lead starts its own server, which may have been ending at that very moment.
-    let again = |error| if team.home.info.is_leadless() { attempt() } else { Err(error) };
-    let Err(error) = attempt().or_else(again) else { return Ok(()) };
-    team.write(|cx| {
-        sessions::tell(cx, name, Input::ReopenFailed)?;
-        supervise::died(cx, name, &format!("could not be started again: {error:#}"), "")
-    })
 }

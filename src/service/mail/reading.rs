@@ -11,9 +11,10 @@ use crate::service::folder::Folder;
 use crate::service::needs::{self, Ask};
 use crate::service::results;
 use crate::service::tasks::{self, TaskRow};
-use crate::service::{Change, View, sessions, tail};
+use crate::service::{Change, View, sessions};
 use crate::store::events::Event;
 use crate::store::messages::{Body, Pick};
+use crate::sys::secrets;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -65,7 +66,7 @@ pub fn show(view: &View, actor: &Actor, id: Id) -> Result<Shown> {
         return tasks::row(view, task).map(|row| Shown::Task(TaskRow { log, ..row }));
     }
     if let Some(Dialog { id, agent, request, .. }) = view.db.find_dialog(id)? {
-        let request = if *actor == Actor::Person { request } else { tail::redact(&request) };
+        let request = if *actor == Actor::Person { request } else { secrets::redact(&request) };
         return Ok(Shown::Dialog { id, agent, request });
     }
     let message = view.db.message(id.as_message())?;

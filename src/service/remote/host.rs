@@ -4,7 +4,7 @@ use super::{Call, VERSION};
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::model::{Actor, Agent};
-use crate::service::crew::{binaries, confine, keeper, launch, lifecycle, spawn};
+use crate::service::crew::{binaries, closing, confine, keeper, launch, lifecycle, spawn};
 use crate::service::home::{Home, Info};
 use crate::service::request::{Answer, explain};
 use crate::service::{Team, handle};
@@ -72,7 +72,7 @@ fn open(team: &Team, agent: Agent, closes_after_report: bool, unattended: bool) 
         .write(|cx| launch::enrol(cx, &agent, &config.program(&agent.program)?, closes_after_report))
         .and_then(|()| launch::open(team, &config, &agent.name, None));
     if opened.is_err() {
-        spawn::forget(team, &agent.name)?;
+        closing::forget(team, &agent.name)?;
     }
     opened
 }

@@ -7,6 +7,7 @@ pub mod logs;
 pub mod merge;
 pub mod prepare;
 pub mod review;
+pub mod saving;
 pub mod submit;
 pub mod verify;
 

@@ -20,7 +20,7 @@ pub struct Submission {
 }
 
 /// Fails if the worker's tree cannot be made a commit as it is, so that the worker can put that right.
-pub fn gather(view: &View, actor: &Actor, report: &str, subject: Option<&str>, failed: bool) -> Result<Submission> {
+pub fn freeze(view: &View, actor: &Actor, report: &str, subject: Option<&str>, failed: bool) -> Result<Submission> {
     let task = actor.agent().map(|name| tasks::in_hand(view, name)).transpose()?.flatten();
     let Some((task, TaskState::Running { worker, since, .. })) = task.as_ref().map(|task| (task, &task.state)) else {
         return Ok(Submission::default());

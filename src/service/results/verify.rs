@@ -1,10 +1,11 @@
 //! The courier's jobs on a result: committing it through the person's hooks, and checking it.
 
 use super::{go_on, hold, logs, send_back};
+use crate::core::results::MOST_RETURNS;
 use crate::model::{Check, Objection, Obstacle, Setback, Stage, Task, TaskId, Work};
 use crate::service::crew::trees;
 use crate::service::{Team, View};
-use crate::sys::text;
+use crate::sys::{secrets, text};
 use crate::worktree::Repo;
 use crate::worktree::results::Wording;
 use anyhow::{Context, Result};
@@ -48,7 +49,10 @@ pub(super) fn commit(
         Some(own) => text::line(own, 200),
         None => subject_of(&view.db.task_texts(task.id)?.0),
     };
-    let wording = Wording { subject: &subject, body: &text::printable(&text::clip(report.trim(), LONGEST_BODY)) };
+    let wording = Wording {
+        subject: &subject,
+        body: &text::printable(&text::clip(&secrets::redact(report.trim()), LONGEST_BODY)),
+    };
     let with = |result: crate::model::Patch| Work {
         start: result.start,
         commit: Some(result.end),
@@ -86,11 +90,33 @@ fn examine(team: &Team, task: &Task, stage: Stage, is_wanted: &dyn Fn() -> bool)
     }))
 }
 
+/// Why a failed check cannot fail this task yet: in a shared checkout, another task's half-done work may be the cause.
+fn shares_last_check(view: &View, task: &Task) -> Result<Option<String>> {
+    let checkout = |task: &Task| Some(view.db.agent(task.worker()?).ok()?.checkout);
+    let is_beside = |other: &Task| {
+        other.is_running()
+            && !other.handoff
+            && other.giver.agent() != task.worker()
+            && task.giver.agent() != other.worker()
+            && checkout(other) == checkout(task)
+    };
+    let is_last = task.work.is_none() && task.returns >= MOST_RETURNS;
+    let other = if is_last { view.db.live_tasks()?.into_iter().find(is_beside) } else { None };
+    Ok(other.map(|other| format!("its check is run again once task {}, in the same checkout, is handed in", other.id)))
+}
+
 /// Does the stage that a task is at. It stops if the task is called off meanwhile.
 pub fn run(team: &Team, id: TaskId) -> Result<()> {
     let task = team.store.task(id)?;
     let Some(stage @ (Stage::Committing | Stage::Checking)) = task.stage() else { return Ok(()) };
     let is_same = |now: &Task| (&now.state, now.attempt) == (&task.state, task.attempt);
+    if task.hold.is_some()
+        && let Some(why) = shares_last_check(&team.view(), &task)?
+    {
+        return team.write(|cx| {
+            Some(cx.db.task(id)?).filter(is_same).map_or(Ok(()), |task| hold(cx, task, Obstacle::EarlierTask, why))
+        });
+    }
     let finding = examine(team, &task, stage, &|| team.store.task(id).map_or(true, |now| is_same(&now)));
     team.write_durably(|cx| {
         let Some(task) = Some(cx.db.task(id)?).filter(is_same) else { return Ok(()) };
@@ -105,7 +131,10 @@ pub fn run(team: &Team, id: TaskId) -> Result<()> {
             }
             Ok(Some(Finding::Refused((setback, log)))) => {
                 logs::add(cx, &task, &setback.why, &log);
-                send_back(cx, task, setback).map(drop)
+                match shares_last_check(cx, &task)? {
+                    Some(why) => hold(cx, task, Obstacle::EarlierTask, why),
+                    None => send_back(cx, task, setback).map(drop),
+                }
             }
             Err(error) => hold(cx, task, Obstacle::Trouble, text::line(&format!("{error:#}"), 600)),
         }

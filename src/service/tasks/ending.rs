@@ -1,6 +1,6 @@
 //! How a task ends: by a report, on orca's own word, or called off.
 
-use super::{TaskRow, advance, assignee, commands, in_hand, row};
+use super::{TaskRow, advance, assignee, in_hand, may_direct, row};
 use crate::core::session::Input;
 use crate::model::{
     Actor, Assignee, Error, Frozen, Message, Objection, Outcome, Party, Progress, Purpose, Setback, Stage, Status,
@@ -313,7 +313,7 @@ fn owned_task(view: &View, actor: &Actor, id: TaskId) -> Result<Task> {
     let task = view.db.task(id)?;
     let giver = &task.giver;
     ensure!(
-        commands(view, actor, giver)?,
+        may_direct(view, actor, giver)?,
         Error::forbidden(format!("task {id} is {giver}'s to change"), format!("run `orca send {giver} TEXT`"))
     );
     Ok(task)

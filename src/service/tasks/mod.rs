@@ -292,7 +292,7 @@ pub fn in_hand(view: &View, name: &AgentName) -> Result<Option<Task>> {
 }
 
 /// Whether `actor` is the person, `party` itself, or a lead above it. A lead may act for the person.
-pub fn commands(view: &View, actor: &Actor, party: &Party) -> Result<bool> {
+pub fn may_direct(view: &View, actor: &Actor, party: &Party) -> Result<bool> {
     Ok(match (actor, party) {
         (Actor::Person, _) => true,
         (Actor::Agent(own), Party::Person) => view.db.agent(own)?.role == Role::Lead,

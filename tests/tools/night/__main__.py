@@ -16,7 +16,18 @@ from rig.world import World, until
 
 HERE = Path(__file__).parent
 # Of every 25 items.
-HABITS = ["works"] * 15 + ["errs", "errs", "lies", "conflicts", "conflicts", "clashes", "clashes", "hangs", "dies", "asks"]
+HABITS = ["works"] * 15 + [
+    "errs",
+    "errs",
+    "lies",
+    "conflicts",
+    "conflicts",
+    "clashes",
+    "clashes",
+    "hangs",
+    "dies",
+    "asks",
+]
 # These must land, whatever happens around them.
 RELIABLE = {"works", "asks"}
 FAULTS = ["courier"] * 4 + ["check"] * 3 + ["commit"] * 3 + ["server", "disk"]
@@ -27,7 +38,9 @@ NEIGHBOURS = 12
 class Night:
     def __init__(self, w: World, disk: Path, options: argparse.Namespace) -> None:
         self.w, self.disk, self.options, self.chance = w, disk, options, random.Random(options.seed)
-        self.habits = [habit for _ in range(0, options.items, len(HABITS)) for habit in self.shuffled(HABITS)][: options.items]
+        self.habits = [habit for _ in range(0, options.items, len(HABITS)) for habit in self.shuffled(HABITS)][
+            : options.items
+        ]
         self.faults: collections.Counter[str] = collections.Counter()
         self.own_commits: list[str] = []
         w.write(w.logs / "react", (HERE / "worker.sh").read_text())
@@ -115,14 +128,20 @@ class Night:
         for n, (habit, task) in enumerate(zip(self.habits, report["tasks"], strict=True)):
             title, has_landed = task["text"].strip(), bool(task["landed"])
             assert (subjects[title], f"item-{n}" in landed) == (has_landed, has_landed), task
-            assert f"- Task {task['id']}: {title}" in page and task["state"] == ("done" if has_landed else "failed"), task
+            assert f"- Task {task['id']}: {title}" in page and task["state"] == ("done" if has_landed else "failed"), (
+                task
+            )
             assert not (has_landed and habit in ("lies", "hangs", "dies")), task
             if has_landed and habit == "conflicts":
                 assert str(n) in w.git("show", f"main:shared-{n // NEIGHBOURS}").split(), task
             if not has_landed and (w.logs / f"wrote-{n}").exists():
                 assert task["report"] and f"item-{n}" in w.say("diff", task["id"]), task
         assert set(self.own_commits) <= landed and not w.git("status", "--porcelain", "--", ".", ":!own-*")
-        unlucky = [task for habit, task in zip(self.habits, report["tasks"], strict=True) if habit in RELIABLE and not task["landed"]]
+        unlucky = [
+            task
+            for habit, task in zip(self.habits, report["tasks"], strict=True)
+            if habit in RELIABLE and not task["landed"]
+        ]
         assert not unlucky, [(task["text"], task["report"]) for task in unlucky]
 
     def verify_positions(self) -> int:
@@ -132,14 +151,24 @@ class Night:
         positions = positions[positions.index(self.first) :]
         w.git("clone", "-q", "--no-checkout", ".", folder)
         for earlier, later in zip(positions, positions[1:], strict=False):
-            w.run("sh", "-ec", f"git merge-base --is-ancestor {earlier} {later}; git checkout -qf {later}; sh check.sh", cwd=folder)
+            w.run(
+                "sh",
+                "-ec",
+                f"git merge-base --is-ancestor {earlier} {later}; git checkout -qf {later}; sh check.sh",
+                cwd=folder,
+            )
         w.git("fsck", "--no-dangling")
         return len(positions)
 
     def verify_nothing_is_left(self) -> None:
         leaves_nothing(self.w)
         share = self.w.home / ".local/share/orca"
-        left = [path for pattern in ("ports/[0-9]*", "worktrees/*/trees/*", "worktrees/*/drafts/*", "worktrees/*/scratch/*/") for path in share.glob(pattern) if path.suffix != ".lock"]
+        left = [
+            path
+            for pattern in ("ports/[0-9]*", "worktrees/*/trees/*", "worktrees/*/drafts/*", "worktrees/*/scratch/*/")
+            for path in share.glob(pattern)
+            if path.suffix != ".lock"
+        ]
         assert not left, left
 
 
@@ -160,9 +189,13 @@ def main() -> None:
         except BaseException:
             print(night.faults, (w.logs / "said").read_text()[-600:], w.describe(), sep="\n")
             raise
-    outcomes = collections.Counter((habit, task["state"]) for habit, task in zip(night.habits, report["tasks"], strict=True))
+    outcomes = collections.Counter(
+        (habit, task["state"]) for habit, task in zip(night.habits, report["tasks"], strict=True)
+    )
     print(f"{report['items']} in {taken:.0f} s; {positions} positions, all green; run again {report['reruns']} times")
-    print(f"faults: {dict(night.faults)}\nfailed: { ({habit: n for (habit, state), n in outcomes.items() if state == 'failed'}) }")
+    print(
+        f"faults: {dict(night.faults)}\nfailed: { ({habit: n for (habit, state), n in outcomes.items() if state == 'failed'}) }"
+    )
 
 
 main()
