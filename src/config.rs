@@ -186,7 +186,7 @@ impl Program {
         let path = kinds::var(&self.profile.env, "PATH");
         which::which_in(name, path, folder).map_err(|_| match self.kind {
             Some(kind) if kind.name == *name && !kind.install.is_empty() => {
-                anyhow!("{name} is not installed; run `{}`", kind.install)
+                anyhow!("{name} is not installed; run `{}`, or name another that `orca agents` lists", kind.install)
             }
             _ => anyhow!("{name} is not a kind, a profile or a program on PATH; run `orca agents`"),
         })

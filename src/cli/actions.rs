@@ -50,6 +50,7 @@ pub fn perform(team: &str, action: Action) -> Result<String> {
         }
         Action::Land { id } => {
             caller.ask::<Vec<TaskRow>>(Edit::Land { ids: vec![id] })?;
+            caller.ask::<()>(Edit::CollectReport { id })?;
             if home.info.stopped {
                 land_without_courier(home.clone(), id);
             }

@@ -60,7 +60,7 @@ pub fn run(options: &args::Backlog, named: Option<&str>, json: bool) -> Result<(
         report::print(&Caller::person(Home::at(&team.home.dir)?)?, json)?.items.context("the team has no backlog")?;
     match tally.all - tally.done {
         0 => Ok(()),
-        left => bail!(Error::failed(format!("{left} of {} items did not land", tally.all), "the report says why")),
+        left => bail!(Error::failed(format!("{left} of {} items are not done", tally.all), "the report says why")),
     }
 }
 

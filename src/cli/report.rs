@@ -14,7 +14,9 @@ use anyhow::Result;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use std::time::Duration;
 
-const WORDS_SHOWN: usize = 1200;
+/// In bytes, of a failed task's report.
+const START_SHOWN: usize = 300;
+const END_SHOWN: usize = 1000;
 
 /// What a command needs after it to reach this team from here.
 pub fn team_option(caller: &Caller) -> String {
@@ -79,9 +81,17 @@ fn plain(words: &str) -> String {
     if Parser::new_ext(&format!("x {line}"), Options::all()).all(is_words) { line } else { code(&line) }
 }
 
+/// A failure is said at the start, and its log names the cause at the end.
+fn abridged(words: &str) -> String {
+    if words.len() <= START_SHOWN + END_SHOWN {
+        return words.into();
+    }
+    format!("{}\n{}", text::clip(words, START_SHOWN), text::ending(words, END_SHOWN))
+}
+
 /// As a block inside an item of a list.
 fn quoted(words: &str) -> String {
-    let words = text::printable(&text::clip(&secrets::redact(words.trim()), WORDS_SHOWN));
+    let words = text::printable(&abridged(&secrets::redact(words.trim())));
     let marks = backticks(&words, 3);
     [&*marks]
         .into_iter()
@@ -176,10 +186,13 @@ pub fn markdown(report: &Report, team: &str) -> String {
         .needs
         .iter()
         .map(|need| format!("- {}\n  - {}\n", code(&secrets::redact(&need.text)), code(&need.next_with(team))));
+    let is_done = |task: &TaskRow| task.state == Progress::Done && task.landed.is_none();
+    let changed_nothing = |task: &TaskRow| task.commit.is_some() && !task.has_changes;
     let sections = [
         section("Needs you", needs.collect()),
         section("Landed", list(&|task| task.landed.is_some())),
-        section("Done, not landed", list(&|task| task.state == Progress::Done && task.landed.is_none())),
+        section("Done, not landed", list(&|task| is_done(task) && !changed_nothing(task))),
+        section("Changed nothing", list(&|task| is_done(task) && changed_nothing(task))),
         section("Failed", list(&|task| task.state == Progress::Failed)),
         section("Still open", list(&super::tasks::is_live)),
         section("Cancelled", list(&|task| task.state == Progress::Cancelled)),
@@ -191,6 +204,12 @@ pub fn markdown(report: &Report, team: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_failure_keeps_its_start_and_the_end_of_its_log() {
+        let shown = quoted(&format!("The check failed.\n{}FAILED test_dates", "....\n".repeat(900)));
+        assert!(shown.len() < 2000 && shown.contains("The check failed.") && shown.contains("FAILED test_dates"));
+    }
 
     #[test]
     fn no_words_become_markup() {

@@ -134,13 +134,16 @@ impl Display {
         let earlier_finish = self.alerted.iter().filter(|key| finished.is_none() && key.starts_with(FINISHED));
         let current: BTreeSet<String> = alerts.keys().chain(earlier_finish).cloned().collect();
         if current != self.alerted {
-            files::write(&team.home.dir.join("alerted.json"), serde_json::to_vec(&current)?)?;
+            // On a full disk neither this nor the record below can be written, and the person must hear of that most of all.
+            files::write(&team.home.dir.join("alerted.json"), serde_json::to_vec(&current)?).inspect_err(log).ok();
             self.alerted = current;
         }
         if news.is_empty() || remote::is_host(&team.home) {
             return Ok(());
         }
-        team.write(|cx| news.iter().try_for_each(|text| cx.tx.record(Topic::Alert, Party::Orca, text, cx.now)))?;
+        team.write(|cx| news.iter().try_for_each(|text| cx.tx.record(Topic::Alert, Party::Orca, text, cx.now)))
+            .inspect_err(log)
+            .ok();
         let notice = format!("orca {}: {}", team.home.name, text::some(&news, 3));
         self.notices.retain(|notice| !notice.is_finished());
         self.notices.extend(notify(&team.home, config, &notice));

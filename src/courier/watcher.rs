@@ -42,6 +42,8 @@ pub struct Watcher {
     long_mail: Option<PathBuf>,
     rules: Option<Rules>,
     hooks_tell_endings: bool,
+    /// Every kind takes a paste in brackets. Any other program gets them only if it has asked.
+    takes_brackets: bool,
     is_joined: bool,
     /// It runs in a sandbox that release 0.1 set up, and can be started again in its conversation.
     is_outdated: bool,
@@ -84,6 +86,7 @@ impl Watcher {
                 .map(|file| home.agent_dir(&agent.name).join(file)),
             rules: config.rules(&program),
             hooks_tell_endings: program.kind.is_some_and(|kind| kind.has_hook_at(Moment::Interrupt)),
+            takes_brackets: program.kind.is_some(),
             is_joined: agent.joined.is_some(),
             is_outdated: folder.is_shared() && program.kind.is_some(),
             folder,
@@ -189,7 +192,7 @@ impl Watcher {
                 fifo::tell(&team.home.channel(&self.name), &shown);
                 return Ok(Verdict::CarryOn);
             }
-            Act::Paste => Stroke::Line { text: line, known: self.rules.is_some() },
+            Act::Paste => Stroke::Line { text: line, known: self.takes_brackets },
             Act::Enter => Stroke::Enter,
             Act::Erase => Stroke::Erase(line),
         };

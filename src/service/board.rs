@@ -7,7 +7,7 @@ use super::needs::{self, NeedRow};
 use super::{Team, View, remote};
 use crate::model::{AgentName, MessageId, Progress, Spend, Task, TaskId, TeamName, Timestamp, Way};
 use crate::store::messages::Body;
-use crate::sys::files;
+use crate::sys::{disk, files};
 use anyhow::Result;
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -64,7 +64,7 @@ impl TaskCard {
             id: task.id,
             agent: task.worker().cloned(),
             way: task.way(),
-            reason: task.reason(),
+            reason: super::tasks::reason(view, &task).unwrap_or_default(),
             started_at: task.started_at,
             ended_at: task.ended_at(),
             spend,
@@ -125,6 +125,7 @@ struct Stamp {
     store: Option<i64>,
     folder: Option<SystemTime>,
     is_running: bool,
+    is_full: [bool; 2],
 }
 
 struct Watched {
@@ -144,6 +145,7 @@ impl Watched {
             store: self.team.as_ref().and_then(|team| team.store.revision().ok()),
             folder: changed_at(&self.home.dir),
             is_running: self.home.is_running(),
+            is_full: self.home.disks().map(disk::is_full),
         });
         if stamp == self.stamp {
             return false;

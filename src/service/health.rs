@@ -3,7 +3,7 @@
 use super::crew::panes;
 use super::home::Home;
 use crate::config::{self, Config};
-use crate::sys::{files, folders};
+use crate::sys::{disk, files, folders};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -18,11 +18,13 @@ pub enum Fault {
     CourierFails(String),
     #[display("it runs on the last config that was right, and can start no new worker: {_0}")]
     BadConfig(String),
+    #[display("the disk that holds {_0} is full, so its work waits; free some space")]
+    FullDisk(String),
 }
 
 impl Fault {
     pub fn stops_mail(&self) -> bool {
-        !matches!(self, Self::BadConfig(_))
+        !matches!(self, Self::BadConfig(_) | Self::FullDisk(_))
     }
 }
 
@@ -30,9 +32,16 @@ pub fn has_live_pane(home: &Home) -> bool {
     !home.info.stopped && panes::list(home).map_or(true, |panes| panes.values().any(|pane| pane.alive))
 }
 
+fn full_disk(home: &Home) -> Option<Fault> {
+    home.disks()
+        .into_iter()
+        .find(|folder| disk::is_full(folder))
+        .map(|folder| Fault::FullDisk(folder.display().to_string()))
+}
+
 pub fn fault(home: &Home) -> Option<Fault> {
     match home.is_running() {
-        true => files::load(&home.dir.join(FAULT)).ok(),
+        true => full_disk(home).or_else(|| files::load(&home.dir.join(FAULT)).ok()),
         false => has_live_pane(home).then(|| Fault::NoCourier(home.name.clone())),
     }
 }

@@ -177,9 +177,14 @@ impl Home {
         std::fs::read_to_string(self.dir.join("courier.pid")).ok()?.parse().ok().filter(|_| self.is_running())
     }
 
-    /// Waits while the team's disk or its repository's is full. True if it had to.
+    /// A folder on the team's own disk, and one on its repository's.
+    pub fn disks(&self) -> [&Path; 2] {
+        [&self.dir, &self.info.root]
+    }
+
+    /// Waits while either is full. True if it had to.
     pub fn wait_for_room(&self) -> bool {
-        disk::wait_for_room(&[&self.dir, &self.info.root])
+        disk::wait_for_room(&self.disks())
     }
 
     /// For the courier's jobs: a step that has failed on a full disk is taken again once there is room.

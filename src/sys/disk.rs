@@ -13,7 +13,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(250);
 #[display("the disk was full")]
 pub struct WasFull;
 
-fn is_full(folder: &Path) -> bool {
+pub fn is_full(folder: &Path) -> bool {
     let free =
         |disk: nix::sys::statvfs::Statvfs| u128::from(disk.blocks_available()) * u128::from(disk.fragment_size());
     // Some file systems give no sizes.

@@ -249,3 +249,22 @@ def test_run_with_no_team_says_when_its_worker_stalls_and_cancels_when_interrupt
     waiting.send_signal(signal.SIGINT)
     assert "cancelled" in waiting.communicate(timeout=60)[1] and w.orca("ps") == []
     leaves_nothing(w)
+
+
+def test_a_plain_program_with_rules_is_told_its_task_again_and_leaves_its_last_screen(w):
+    program = w.script(
+        "plain",
+        "#!/bin/sh\nwhile printf '> '; read -r line; do echo \"$line\" >> $FAKE_LOGS/lines\n"
+        "case $line in *Asks) orca ask human which;; *) echo LOST;; esac; done\n",
+    )
+    rules = "screen.input = { prompt = '^> ' }\nscreen.rule = [{ name = 'ready', state = 'idle', input = true }]"
+    w.config(f"[profiles.plain]\ncommand = ['{program}']\n{rules}\n")
+    w.git("config", "orca.writable", w.logs)
+    w.write("TODO.md", "- Asks\n")
+    w.say("backlog", "TODO.md", "--agent", "plain", ok=1)
+    w.say("stop", "--yes")
+    w.say("backlog", "TODO.md", ok=1)
+    w.say("reply", w.orca("needs")[0]["id"], "this")
+    assert "LOST" in w.wait_task(1, "failed")["report"]
+    lines = (w.logs / "lines").read_text()
+    assert "\x1b" not in lines and lines.index("Carry on with task 1") < lines.index("reply to")

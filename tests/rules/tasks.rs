@@ -110,9 +110,10 @@ fn a_dialog_is_the_persons_business() {
 #[test]
 fn a_question_to_the_person_excuses_only_the_turn_that_asked_it() {
     let mut crew = Crew::with(&["ann"]);
-    crew.give("lead", task_for("ann", "work"));
+    let id = crew.give("lead", task_for("ann", "work"));
     crew.in_next_turn("ann", question("human", "which?", &[], None));
     crew.settle();
+    assert_eq!(crew.task(id).reason.unwrap(), "it waits for the person's answer to #3");
     assert!(crew.inbox("human").page.contains("which?") && crew.turns("lead") == 0);
     crew.prompt("ann", "that one");
     crew.settle();

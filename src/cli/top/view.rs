@@ -100,7 +100,7 @@ fn areas(body: Rect, counts: &Counts, selected: Option<&Row>) -> [Rect; 4] {
     // What the person is asked comes before the lists below.
     let is_asking = selected.is_some_and(|row| matches!(row.item, Item::Need(_)) && !pages::shows_screen(row));
     let spare = all.saturating_sub(upper + if is_asking { height(counts.preview, all) } else { all / 4 });
-    let tasks = height(counts.tasks, spare.min(if is_on_task { all / 2 } else { all / 4 }));
+    let tasks = height(counts.tasks, spare.min(if is_on_task || is_asking { all / 2 } else { all / 4 }));
     let mail = height(counts.mail, (spare - tasks).min(if is_on_task { 0 } else { all / 6 }));
     let [tasks, mail] = [tasks, mail].map(|rows| if rows > 1 { rows } else { 0 });
     Layout::vertical([Length(upper), Length(tasks), Length(mail), Fill(1)]).areas(body)
@@ -177,8 +177,11 @@ impl Columns {
 }
 
 fn agent_spans(name: String, agent: &AgentRow, board: &Board) -> Vec<Span<'static>> {
-    let task =
-        board.tasks.iter().find(|task| Some(task.id) == agent.task).map(|task| format!("{}: {} ", task.id, task.title));
+    let task = board
+        .tasks
+        .iter()
+        .find(|task| Some(task.id) == agent.task)
+        .map(|task| format!("{}: {}  ", task.id, task.title));
     let waits = agent.reason.map(|reason| format!("(mail waits: {reason}) "));
     vec![
         format!("{name}{:8} ", text::line(&agent.kind, 12)).into(),
@@ -191,13 +194,14 @@ fn agent_spans(name: String, agent: &AgentRow, board: &Board) -> Vec<Span<'stati
 
 fn task_spans(name: String, task: &TaskCard) -> Vec<Span<'static>> {
     let time = task.started_at.map(|start| (task.ended_at.unwrap_or_else(Timestamp::now) - start).to_string());
-    let tokens = Some(task.spend.tokens.total()).filter(|tokens| *tokens > 0).map(count_of_tokens);
+    let tokens =
+        Some(task.spend.tokens.total()).filter(|tokens| *tokens > 0).map(|tokens| count_of_tokens(tokens) + " tok");
     let reason = task.reason.as_ref().map(|reason| format!(" ({})", text::line(reason, LONGEST_LINE)));
     vec![
         format!("{:>3} ", task.id).into(),
         state(task.way, 9),
         name.into(),
-        format!("{:>4} {:>6} ", time.unwrap_or_default(), tokens.unwrap_or_default()).dim(),
+        format!("{:>4} {:>9} ", time.unwrap_or_default(), tokens.unwrap_or_default()).dim(),
         text::line(&task.title, LONGEST_LINE).into(),
         reason.unwrap_or_default().dim(),
     ]

@@ -2,6 +2,7 @@
 
 pub mod opening;
 
+use super::crew::panes;
 use super::home::{Errand, Home};
 use super::mail::{self, questions};
 use super::results::{review, saving};
@@ -16,6 +17,7 @@ use crate::model::{
 use crate::store::agents::Member;
 use crate::store::events::Topic;
 use crate::sys::text;
+use crate::tmux::Tmux;
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 
@@ -70,16 +72,25 @@ pub fn tend(team: &Team) -> Result<()> {
     if team.store.backlog()?.is_some_and(|backlog| backlog.orders.budget.is_some()) {
         usage::collect_all(team)?;
     }
-    // git is asked before the store is locked.
-    let mut saved = BTreeMap::new();
+    // git and tmux are asked before the store is locked.
+    let (mut saved, mut screens) = (BTreeMap::new(), BTreeMap::new());
     for next in pending_moves(&team.view())? {
-        let Move::PutBack(id) = next else { continue };
-        saved.insert(id, saving::freeze(&team.home, &team.store.task(id)?));
+        match next {
+            Move::PutBack(id) => drop(saved.insert(id, saving::freeze(&team.home, &team.store.task(id)?))),
+            Move::GiveUp(id) => screens.extend(last_screen(team, id).map(|screen| (id, screen))),
+            _ => {}
+        }
     }
     team.write(|cx| {
-        pending_moves(cx)?.into_iter().try_for_each(|next| carry_out(cx, next, &mut saved))?;
+        pending_moves(cx)?.into_iter().try_for_each(|next| carry_out(cx, next, &mut saved, &screens))?;
         tasks::advance(cx)
     })
+}
+
+/// An agent without hooks has no other last words, and its pane is about to go.
+fn last_screen(team: &Team, id: TaskId) -> Option<String> {
+    let pane = panes::find(&team.home, team.store.task(id).ok()?.worker()?).ok()?;
+    Some(panes::last_words(&Tmux::at(&team.home.info.socket), &pane.id))
 }
 
 fn change(cx: &Change, edit: impl FnOnce(&mut Backlog)) -> Result<()> {
@@ -88,7 +99,12 @@ fn change(cx: &Change, edit: impl FnOnce(&mut Backlog)) -> Result<()> {
     cx.tx.put_backlog(&backlog)
 }
 
-fn carry_out(cx: &Change, next: Move, saved: &mut BTreeMap<TaskId, Option<CommitId>>) -> Result<()> {
+fn carry_out(
+    cx: &Change,
+    next: Move,
+    saved: &mut BTreeMap<TaskId, Option<CommitId>>,
+    screens: &BTreeMap<TaskId, String>,
+) -> Result<()> {
     match next {
         Move::Start { task, program } => start(cx, cx.db.task(task)?, program),
         Move::Remind(id) => remind(cx, cx.db.task(id)?),
@@ -96,7 +112,9 @@ fn carry_out(cx: &Change, next: Move, saved: &mut BTreeMap<TaskId, Option<Commit
             let task = cx.db.task(id)?;
             let name = task.worker().context("it has no worker")?.clone();
             let session = cx.db.session(&name)?;
-            let (how, words) = (supervise::how_it_stopped(&session), supervise::last_words(session.last_words()));
+            let said =
+                Some(session.last_words()).filter(|words| !words.is_empty()).or(screens.get(&id).map(String::as_str));
+            let (how, words) = (supervise::how_it_stopped(&session), supervise::last_words(said.unwrap_or_default()));
             ending::fail(cx, task, &format!("{name} {how} without reporting, even after a reminder.{words}"))
         }
         Move::NoteLimit { program, until } => {

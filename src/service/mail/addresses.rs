@@ -69,7 +69,8 @@ pub fn resolve(view: &View, from: &Actor, name: &str) -> Result<Agent> {
         }
     }
     let names: Vec<String> = view.db.agents()?.iter().map(|agent| agent.name.to_string()).collect();
-    let message = format!("no agent is called {}; there are {}", text::line(name, 60), text::some(&names, NAMES_SHOWN));
+    let others = if names.is_empty() { "none".into() } else { text::some(&names, NAMES_SHOWN) };
+    let message = format!("no agent is called {}; there are {others}", text::line(name, 60));
     bail!(Error::not_found(message, "run `orca who`"))
 }
 

@@ -115,6 +115,10 @@ pub fn run(team: &Team, until: Option<&[TaskId]>) -> Result<()> {
         else {
             continue;
         };
+        // The courier tries again as soon as there is room. The person's command says why it cannot go on.
+        if until.is_none() && team.home.wait_for_room() {
+            continue;
+        }
         team.write(|cx| {
             let mut left = self::due(cx)?
                 .into_iter()

@@ -68,7 +68,7 @@ pub fn send_back(cx: &Change, mut task: Task, setback: Setback) -> Result<Task> 
         let Setback { why, details, .. } = &setback;
         let said = cx.db.task_texts(task.id)?.1.unwrap_or_default();
         let report = format!(
-            "It was sent back {MOST_RETURNS} times, and still {why}.\n{details}\n\n{worker}'s last report: {said}"
+            "It was sent back {MOST_RETURNS} times, and then {why}.\n{details}\n\n{worker}'s last report: {said}"
         );
         return ending::settle(cx, Task { setback: Some(setback), ..task }, Party::Orca, &report, true);
     };
@@ -149,7 +149,7 @@ pub fn standing(task: &Task) -> String {
         parts.extend(task.terms.review.as_ref().map(|reviewer| format!("{reviewer} approved it")));
     }
     if let Some(work) = &task.work {
-        parts.push(match (task.progress(), &work.landed, work.to_land(), &work.frozen) {
+        parts.push(match (task.progress(), &work.landed, work.to_land(), work.saved()) {
             (Progress::Done, Some(landed), ..) => {
                 format!("it landed on {} as {}", short(&work.branch), landed.end.short())
             }
@@ -157,7 +157,8 @@ pub fn standing(task: &Task) -> String {
                 format!("its result is commit {}, for `orca diff {id}` and `orca land {id}`", result.end.short())
             }
             (Progress::Done, ..) => "it changed nothing".into(),
-            (.., Some(frozen)) => format!("its work is saved as commit {}, for `orca diff {id}`", frozen.short()),
+            (.., Some(saved)) => format!("its work is saved as commit {}, for `orca diff {id}`", saved.end.short()),
+            _ if work.frozen.is_some() => "it changed nothing".into(),
             _ => format!("its work is in the worktree {}, for `orca diff {id}`", work.slug),
         });
     }

@@ -117,7 +117,8 @@ pub fn run(team: &Team, id: TaskId) -> Result<()> {
             Some(cx.db.task(id)?).filter(is_same).map_or(Ok(()), |task| hold(cx, task, Obstacle::EarlierTask, why))
         });
     }
-    let finding = examine(team, &task, stage, &|| team.store.task(id).map_or(true, |now| is_same(&now)));
+    let is_wanted = || team.store.task(id).map_or(true, |now| is_same(&now));
+    let finding = team.home.with_room(|| examine(team, &task, stage, &is_wanted));
     team.write_durably(|cx| {
         let Some(task) = Some(cx.db.task(id)?).filter(is_same) else { return Ok(()) };
         match finding {

@@ -200,6 +200,7 @@ pub fn discard(cx: &Change, actor: &Actor, id: TaskId) -> Result<Task> {
             format!("run `orca show {id}`")
         )
     );
+    collect_report(cx, actor, id)?;
     call_off(cx, &actor.into(), task)
 }
 
@@ -269,6 +270,7 @@ pub fn reject(cx: &Change, actor: &Actor, id: TaskId, words: &str) -> Result<Tas
         )
     );
     recall(cx, &actor.into(), &task)?;
+    collect_report(cx, actor, id)?;
     let setback = Setback {
         objection: Objection::Rejected,
         why: format!("{actor} has rejected its result"),

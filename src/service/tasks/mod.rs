@@ -6,7 +6,7 @@ pub mod timeout;
 
 use super::crew::spawn;
 use super::delivery::take;
-use super::mail::{self, Letter, addresses};
+use super::mail::{self, Letter, addresses, questions};
 use super::request::NewTask;
 use super::{Change, View, health, remote, results};
 use crate::core::schedule::{self, Candidate, Move};
@@ -62,6 +62,13 @@ pub struct TaskRow {
     pub team_stopped: bool,
 }
 
+/// Why it waits, in words.
+pub fn reason(view: &View, task: &Task) -> Result<Option<String>> {
+    let open = if task.is_running() { questions::live(view)? } else { vec![] };
+    let asked = open.iter().find(|asked| asked.is_for(&Party::Person) && asked.from.agent() == task.worker());
+    Ok(asked.map(|asked| format!("it waits for the person's answer to #{}", asked.id)).or_else(|| task.reason()))
+}
+
 pub fn row(view: &View, task: Task) -> Result<TaskRow> {
     let (text, report) = view.db.task_texts(task.id)?;
     let parent =
@@ -70,7 +77,7 @@ pub fn row(view: &View, task: Task) -> Result<TaskRow> {
         .filter(|parent| parent.progress() != Progress::Done)
         .map(|parent| Blocker::After(parent.id, parent.progress()));
     let (agent, state, reason) =
-        (task.worker().cloned(), task.progress(), behind.map(|behind| behind.to_string()).or(task.reason()));
+        (task.worker().cloned(), task.progress(), behind.map(|behind| behind.to_string()).or(reason(view, &task)?));
     let Spend { tokens, dollars } = view.db.spent_on(task.id)?;
     let (way, end) = (task.way(), task.ended_at().unwrap_or(view.now));
     let (evidence, seconds) = (results::evidence(&task), task.started_at.map(|start| (end - start).as_seconds()));

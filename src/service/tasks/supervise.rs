@@ -91,13 +91,11 @@ pub fn remind_of_task(cx: &Change, name: &AgentName) -> Result<()> {
     if !task.is_tended() {
         cx.tx.update_task(&Task { timed_from: Some(cx.now), ..task.clone() })?;
     }
-    // The answer will wake it.
-    if questions::live(cx)?.iter().any(|asked| asked.from.is(name) && asked.is_for(&Party::Person)) {
-        return Ok(());
-    }
+    // Then the answer will wake it, and this goes along with that.
+    let fyi = questions::live(cx)?.iter().any(|asked| asked.from.is(name) && asked.is_for(&Party::Person));
     let body =
         format!("You were restarted. Carry on with task {} (`orca show {}`).", task.id, super::shown_as(cx, &task));
-    mail::notify(cx, &name.into(), &body)
+    mail::post_to(cx, name, &mail::Letter { fyi, ..mail::Letter::new(Party::Orca, &body) }).map(drop)
 }
 
 /// It ended while its team runs on: its task fails, and whoever waits for it hears why.
