@@ -101,7 +101,7 @@ class Night:
     def run(self) -> Any:
         """Gives the report. The person answers questions, and runs the command again while anything is open."""
         running, due, reruns, struck_at = self.start(), list[str](), 0, time.monotonic()
-        deadline = time.monotonic() + 200 + 2.5 * self.options.items
+        deadline = time.monotonic() + 300 + 4 * self.options.items
         while time.monotonic() < deadline:
             if time.monotonic() > struck_at + self.options.pause:
                 due = due or self.shuffled(FAULTS)
