@@ -22,10 +22,14 @@ fn holders(port: u16) -> Vec<PathBuf> {
     files::load(&entry(port)).unwrap_or_default()
 }
 
+fn is_held(port: u16) -> bool {
+    holders(port).iter().any(|place| folders::is_real(place))
+}
+
 fn is_free(first: u16) -> bool {
     let is_in_use =
         |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_err_and(|error| error.kind() == ErrorKind::AddrInUse);
-    !holders(first).iter().any(|place| folders::is_real(place)) && !(first..first + PER_TREE).any(is_in_use)
+    !is_held(first) && !(first..first + PER_TREE).any(is_in_use)
 }
 
 /// Takes a block, `preferred` if it is free. It is held until it is released, or until none of the folders in
@@ -39,6 +43,14 @@ pub(super) fn claim(preferred: Option<u16>, places: &[&Path]) -> Result<u16> {
     let port = port.with_context(|| format!("all {BLOCKS} blocks of ports are taken; run `orca-worktree clean`"))?;
     files::write(&entry(port), serde_json::to_vec(places)?)?;
     Ok(port)
+}
+
+/// Deletes the entries that hold nothing, such as those of a command that was killed.
+pub(super) fn forget_stale() -> Result<()> {
+    let _lock = files::lock(&data_dir().join("ports.lock"))?;
+    let ports =
+        folders::children(&data_dir().join("ports")).filter_map(|file| file.file_name()?.to_str()?.parse().ok());
+    Ok(ports.filter(|&port| !is_held(port)).try_for_each(|port| folders::delete(&entry(port)))?)
 }
 
 pub(super) fn is_held_by(port: u16, folder: &Path) -> bool {

@@ -100,6 +100,7 @@ impl Repo {
         let said: Vec<String> = outcomes.map(|outcome| outcome.unwrap_or_else(|error| format!("{error:#}"))).collect();
         if self.trees().is_empty() {
             self.drop_scratch_trees();
+            ports::forget_stale().ok();
         }
         said.join("\n")
     }

@@ -183,9 +183,9 @@ def main() -> None:
         try:
             report = night.run()
             taken = time.monotonic() - began
-            night.verify_nothing_is_left()
             night.verify_items(report)
             positions = night.verify_positions()
+            night.verify_nothing_is_left()
         except BaseException:
             print(night.faults, (w.logs / "said").read_text()[-600:], w.describe(), sep="\n")
             raise
