@@ -54,7 +54,7 @@ def test_the_dashboard_by_keys(w, size):
 
     top = Terminal(w, "orca", "top", size=size)
     top.sees(
-        r"(?s)3 for you.*> ! worker-2 is at a dialog: .*Do you want.*lead asks.*needs approval.*worker-2 +claude +blocked.*worker-1 +claude +working +\d+s .*orca-wor"
+        r"(?s)3 for you.*> ! worker-2 is at a dialog: .*Do you want.*lead asks.*needs approval.*worker-2 +claude +blocked.*worker-1 +claude +working +\d+s .*orca-w"
     )
     for pattern in (r"waiting .* Docs \(after task 1", r"human > worker-1 +queued \(busy\)", r"(?m)esc to cancel *$"):
         top.sees(pattern)

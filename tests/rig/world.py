@@ -112,6 +112,8 @@ class World:
         self.env |= dict.fromkeys(offline, "1") | {"npm_config_offline": "true", "SHELL": "/bin/bash"}
         self.env |= {"CLAUDE_CODE_TMPDIR": self.env["TMPDIR"], "CLAUDE_CODE_MAX_RETRIES": "0"}
         trust = {
+            # Two that start at once would each make one up, and the mock tells conversations apart by it too.
+            "userID": "0" * 64,
             "projects": {repo: {"hasTrustDialogAccepted": True}},
             "customApiKeyResponses": {"approved": [KEY[-20:]]},
         }

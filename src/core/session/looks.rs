@@ -22,8 +22,6 @@ const MAIL_STARTS_WORK_WITHIN: Span = Span::seconds(5);
 const PERSON_FIRST: Span = Span::seconds(10);
 /// Right after a hook, a line in the box may be one that is on its way out.
 const BOX_LAGS_HOOK: Span = Span::millis(250);
-/// A screen in mid-redraw can look like a draft, which would keep a worker open for good.
-const DRAFT_IS_THE_PERSONS_AFTER: Span = Span::millis(500);
 /// After an API error. Each wait is four times the last, so together they cover about two hours.
 const FIRST_RETRY_AFTER: Span = Span::seconds(20);
 const MAX_RETRIES: u8 = 5;
@@ -154,11 +152,9 @@ impl Session {
                 self.person_typed();
             }
         }
-        if look.holds == Holds::Draft && self.ring.is_quiet() && self.delivery != Delivery::Blind {
-            if look.changed {
-                self.unattended.standing_mails = 0;
-            }
-            self.process.closes_after_report &= !now.is_past(self.output_at, DRAFT_IS_THE_PERSONS_AFTER);
+        self.process.has_draft = look.holds == Holds::Draft && self.ring.is_quiet() && self.delivery != Delivery::Blind;
+        if self.process.has_draft && look.changed {
+            self.unattended.standing_mails = 0;
         }
         self.dialog = if state == State::Blocked { look.quote.clone() } else { String::new() };
         self.ring.observe(look.holds, state, now);
@@ -169,6 +165,8 @@ impl Session {
         let is_starting = |longest| self.state == State::Starting && !now.is_past(self.process.launched_at, longest);
         match look.state {
             _ if at_rest && (self.turn.is_open() || self.turn.background().subagents) => State::Working,
+            // It may be in mid-redraw.
+            State::Unknown if look.changed && self.state == State::Working && self.turn.is_open() => State::Working,
             State::Unknown if is_starting(BLANK_START) => State::Starting,
             State::Starting if !is_starting(LONGEST_START) => State::Unknown,
             State::Limited => self.state_at_limit(look, now),

@@ -68,6 +68,8 @@ struct Process {
     /// That launch had an earlier conversation or a first prompt, which a screen may show only after its box.
     awaits_history: bool,
     closes_after_report: bool,
+    /// That keeps it open only while it lasts, since a screen in mid-redraw can look like one.
+    has_draft: bool,
     closed: bool,
 }
 

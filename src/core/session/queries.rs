@@ -78,7 +78,7 @@ impl Session {
     }
 
     pub fn closes_after_report(&self) -> bool {
-        self.process.closes_after_report
+        self.process.closes_after_report && !self.process.has_draft
     }
 
     pub fn conversation(&self) -> Option<&str> {

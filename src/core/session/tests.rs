@@ -349,12 +349,23 @@ fn a_mirror_follows_its_original_and_is_unknown_while_the_link_is_down() {
 }
 
 #[test]
-fn a_draft_keeps_a_worker_open_only_once_it_has_stood_still() {
+fn a_draft_keeps_a_worker_open_only_while_it_is_there() {
     let mut agent = Agent::idle();
     agent.step(Look { changed: true, ..idle(Holds::Draft) }, false, secs(0));
-    assert!(agent.0.closes_after_report());
     agent.step(idle(Holds::Draft), false, secs(1));
     assert!(!agent.0.closes_after_report());
+    agent.step(Look { changed: true, ..idle(Holds::Nothing) }, false, secs(2));
+    assert!(agent.0.closes_after_report());
+}
+
+#[test]
+fn a_screen_in_mid_redraw_does_not_interrupt_a_turn() {
+    let mut agent = Agent::idle();
+    agent.apply(Input::Hooked(prompt(Prompt::Ring)), secs(0));
+    for (changed, wanted) in [(true, State::Working), (false, State::Unknown)] {
+        agent.step(Look { changed, ..screen(State::Unknown, Holds::NoBox) }, false, secs(1));
+        assert_eq!(agent.0.state(), wanted);
+    }
 }
 
 #[test]
