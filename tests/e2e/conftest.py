@@ -10,7 +10,7 @@ from rig.world import World, why_no_real_agents
 def pytest_runtest_makereport(item, call):
     report = yield
     for value in getattr(item, "funcargs", {}).values():
-        if report.failed and call.when == "call" and isinstance(value, World):
+        if report.failed and call.when != "teardown" and isinstance(value, World):
             report.sections.append(("the world", value.describe()))
             break
     return report
