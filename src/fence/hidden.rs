@@ -2,8 +2,6 @@
 
 use crate::sys::{self, files, folders};
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -29,9 +27,7 @@ pub fn always() -> Vec<PathBuf> {
 /// Every socket that Linux lists, and those under `/run`, which may have been mounted from outside a container.
 pub fn sockets() -> BTreeSet<PathBuf> {
     let table = std::fs::read("/proc/net/unix").unwrap_or_default();
-    let path_in = |line: &[u8]| {
-        Some(PathBuf::from(OsStr::from_bytes(&line[line.windows(2).position(|pair| pair == b" /")? + 1..])))
-    };
+    let path_in = |line: &[u8]| Some(files::path_from(&line[line.windows(2).position(|pair| pair == b" /")? + 1..]));
     let listed = table.split(|&byte| byte == b'\n').filter_map(path_in);
     let found = walkdir::WalkDir::new("/run").max_depth(RUN_DEPTH).into_iter().flatten().map(|entry| entry.into_path());
     let is_socket = |path: &PathBuf| path.symlink_metadata().is_ok_and(|meta| meta.file_type().is_socket());

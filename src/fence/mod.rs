@@ -7,28 +7,21 @@ mod hidden;
 mod outcome;
 mod placeholders;
 mod seatbelt;
+mod start;
 
 pub use outcome::{End, Ran};
 
-use crate::model::Error;
-use crate::sys::{clock, files, process, text};
+use crate::sys::{clock, files, process};
 use anyhow::Result;
 use outcome::Tail;
-use placeholders::Placeholders;
 use serde::{Deserialize, Serialize};
+use start::{Streams, start, unavailable};
 use std::ffi::OsString;
-use std::io::Read;
-use std::os::unix::process::CommandExt;
+use std::io::{PipeReader, PipeWriter, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::ExitStatus;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
-use tempfile::TempDir;
-
-/// The first byte of output, written from inside. Without it, a failure is the fence's and not the command's.
-const STARTED: u8 = 1;
-const ANNOUNCE: &str = r#"printf '\001' && exec /bin/sh -c "$1""#;
-/// A socket that is to be hidden may vanish while the fence is being built, which bubblewrap takes for an error.
-const MOST_STARTS: usize = 3;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Fence {
@@ -66,13 +59,6 @@ fn own_environment() -> Vec<(OsString, OsString)> {
     std::env::vars_os().collect()
 }
 
-/// A program in a fence, ready to start. What it needs on disk lasts as long as this does.
-pub struct Fenced {
-    pub command: Command,
-    _temporary: Option<TempDir>,
-    _placeholders: Option<Placeholders>,
-}
-
 /// What goes on beside a command that runs in the fence.
 #[derive(Clone, Copy)]
 pub struct Watch<'a> {
@@ -84,17 +70,6 @@ pub struct Watch<'a> {
 
 impl Watch<'_> {
     pub const NONE: Self = Self { echo: false, is_wanted: &|| true };
-}
-
-fn unavailable(why: &str) -> Error {
-    let fix = match cfg!(target_os = "macos") {
-        true => "run orca outside any other sandbox",
-        false => "install bubblewrap, and allow it user namespaces",
-    };
-    Error::failed(
-        format!("there is no fence to run it in ({})", text::line(why, 300)),
-        format!("{fix}, then see `orca doctor`"),
-    )
 }
 
 impl Fence {
@@ -115,68 +90,46 @@ impl Fence {
         }
     }
 
-    /// The program is looked up on the PATH inside.
-    pub fn command(&self, argv: &[&str]) -> Result<Fenced> {
-        let is_macos = cfg!(target_os = "macos");
-        // Not on the PATH of a tree, where an agent could have put one.
-        let tool = if is_macos { seatbelt::PROGRAM } else { bubblewrap::PROGRAM };
-        let program = which::which_global(tool).map_err(|_| unavailable(&format!("{tool} is not installed")))?;
-        environment::prepare_cache(&self.cache)?;
-        let (mut command, temporary) = (Command::new(program), is_macos.then(tempfile::tempdir).transpose()?);
-        let placeholders = (!is_macos).then(|| Placeholders::put(&self.reserved));
-        let inner_temporary = match &temporary {
-            Some(own) => {
-                let own = files::resolve(Path::new("/"), own.path());
-                command.args(seatbelt::arguments(self, &own));
-                own
-            }
-            None => {
-                command.args(bubblewrap::arguments(self));
-                bubblewrap::TEMPORARY.into()
-            }
-        };
-        command.args(argv).current_dir(&self.folder).env_clear().envs(environment::inside(self, &inner_temporary));
-        Ok(Fenced { command, _temporary: temporary, _placeholders: placeholders })
+    /// Runs a program with this process's input and output. It is looked up on the PATH inside.
+    pub fn status(&self, argv: &[&str]) -> Result<ExitStatus> {
+        Ok(start(self, argv, Streams::Inherited)?.child.wait()?)
     }
 
     /// Runs a shell line to its end or its deadline. An error means that it never started.
     pub fn run(&self, line: &str, watch: Watch) -> Result<Ran> {
-        let mut complaint = String::new();
-        for _ in 0..MOST_STARTS {
-            match self.try_run(line, watch)? {
-                Ok(ran) => return Ok(ran),
-                Err(words) => complaint = words,
-            }
-        }
-        Err(unavailable(&complaint).into())
+        self.run_into(None, line, watch)
     }
 
-    /// The inner error is what the fence said when it failed to start.
-    fn try_run(&self, line: &str, Watch { echo, is_wanted }: Watch) -> Result<Result<Ran, String>> {
-        let Fenced { mut command, _temporary, _placeholders } =
-            self.command(&["/bin/sh", "-c", ANNOUNCE, "sh", line])?;
-        let (mut output, input) = std::io::pipe()?;
-        command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input).process_group(0);
-        let (mut child, began) = (command.spawn()?, Instant::now());
-        drop(command);
-        let reader = std::thread::spawn(move || {
-            let (mut first, mut tail) = ([0], Tail::new(echo));
-            let has_started = output.read_exact(&mut first).is_ok() && first == [STARTED];
-            let start: &[u8] = if has_started { &[] } else { &first };
-            std::io::copy(&mut start.chain(output), &mut tail).ok();
-            (has_started, tail.text())
-        });
-        let ended = clock::poll(self.deadline, || {
-            Ok(child.try_wait()?.map(End::Exited).or_else(|| (!is_wanted()).then_some(End::Stopped)))
-        });
-        process::kill_group(&mut child);
-        let end = ended?.unwrap_or(End::TimedOut(self.deadline));
-        let (has_started, log) = reader.join().unwrap_or_default();
-        Ok(match end {
-            End::Exited(_) if !has_started => Err(log),
-            end => Ok(Ran { end, log, took: began.elapsed(), had_network: self.has_network }),
-        })
+    /// The whole output of a shell line that must succeed.
+    pub fn output(&self, line: &str) -> Result<Vec<u8>> {
+        let (reader, writer) = std::io::pipe()?;
+        let output = drain(reader, Vec::new());
+        let ran = self.run_into(Some(writer), line, Watch::NONE)?;
+        anyhow::ensure!(ran.has_passed(), "{}", ran.log.trim());
+        Ok(output.join().unwrap_or_default())
     }
+
+    /// Errors go to the log, and so does the output unless it has a pipe of its own.
+    fn run_into(&self, output: Option<PipeWriter>, line: &str, Watch { echo, is_wanted }: Watch) -> Result<Ran> {
+        let ((reader, errors), began) = (std::io::pipe()?, Instant::now());
+        let output = output.map_or_else(|| errors.try_clone(), Ok)?;
+        let mut fenced = start(self, &["/bin/sh", "-c", line], Streams::Piped { output, errors })?;
+        let tail = drain(reader, Tail::new(echo));
+        let ended = clock::poll(self.deadline, || {
+            Ok(fenced.child.try_wait()?.map(End::Exited).or_else(|| (!is_wanted()).then_some(End::Stopped)))
+        });
+        process::kill_group(&mut fenced.child);
+        let end = ended?.unwrap_or(End::TimedOut(self.deadline));
+        let log = tail.join().map(|tail| tail.text()).unwrap_or_default();
+        Ok(Ran { end, log, took: began.elapsed(), had_network: self.has_network })
+    }
+}
+
+fn drain<Sink: Write + Send + 'static>(mut pipe: PipeReader, mut sink: Sink) -> JoinHandle<Sink> {
+    std::thread::spawn(move || {
+        std::io::copy(&mut pipe, &mut sink).ok();
+        sink
+    })
 }
 
 /// For `orca doctor`: whether a fence can be had here, and holds.

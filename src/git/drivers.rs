@@ -117,9 +117,7 @@ pub fn run_fenced(common: &Path, key: &str, line: &str, values: &[String]) -> Re
             fence.writable.push(copies.path().into());
         }
         let line = expand(line, letters, &given)?;
-        // A fence that cannot be built would pass for a driver that failed.
-        fence.run("true", crate::fence::Watch::NONE)?;
-        let status = fence.command(&["/bin/sh", "-c", &line])?.command.status()?;
+        let status = fence.status(&["/bin/sh", "-c", &line])?;
         if let (OF_MERGE_DRIVERS, [_, merged, ..], [_, wanted, ..]) = (letters, &given[..], values) {
             anyhow::ensure!(!Path::new(merged).is_symlink(), "it left a link");
             std::io::copy(&mut crate::sys::files::open_regular(merged.as_ref())?, &mut std::fs::File::create(wanted)?)?;

@@ -1,6 +1,7 @@
 //! What git lists of a checkout, an index or a change, as values.
 
-use super::{Git, fields, path_from};
+use super::{Git, fields};
+use crate::sys::files::path_from;
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 

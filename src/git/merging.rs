@@ -1,6 +1,7 @@
 //! Merging commits without touching any file or ref.
 
-use super::{Git, fields, path_from};
+use super::{Git, fields};
+use crate::sys::files::path_from;
 use crate::sys::{process, text};
 use anyhow::{Result, ensure};
 use std::path::PathBuf;

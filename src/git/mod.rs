@@ -12,9 +12,10 @@ pub use checkout::{Checkout, Enclosing, WORKTREES, branch_in, git_dir, here};
 pub use commits::{Commit, Signing};
 pub use merging::Conflict;
 
+use crate::sys::files::path_from;
 use crate::sys::process;
 use anyhow::{Context, Result};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -169,10 +170,6 @@ impl Git {
 /// The fields of what a `-z` command prints.
 pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
-}
-
-pub fn path_from(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
 }
 
 pub fn nul_separated<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {

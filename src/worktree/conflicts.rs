@@ -3,7 +3,8 @@
 use super::Repo;
 use super::hunks::{self, Edit};
 use super::survey::Survey;
-use crate::git::{Git, fields, path_from};
+use crate::git::{Git, fields};
+use crate::sys::files::path_from;
 use anyhow::Result;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};

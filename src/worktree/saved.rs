@@ -5,7 +5,7 @@
 
 use super::{Repo, Tree, Wanted, check_slug, names, own_branch};
 use crate::git::listing::IndexEntry;
-use crate::git::path_from;
+use crate::sys::files::path_from;
 use crate::sys::{files, folders, text};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};

@@ -1,5 +1,6 @@
 """What runs for agents can write only its own tree, and reaches nothing of the person's."""
 
+import shutil
 import socket
 import tempfile
 from pathlib import Path
@@ -52,6 +53,21 @@ def test_a_check_cannot_write_outside_reach_the_team_or_leave_a_process(w):
         assert ["sleep", "987"] not in [argv[:2] for argv in w.processes().values()]
         # Each would have worked outside.
         assert all(w.run("sh", "-c", line).returncode == 0 for line in attempts[-6:])
+
+
+def test_a_socket_that_goes_while_the_fence_is_built_fails_no_command_and_repeats_none(w):
+    sockets = w.home / "sockets"
+    sockets.mkdir()
+    w.script("bwrap", f'#!/bin/sh\nrm -f {sockets}/*\nexec {shutil.which("bwrap")} "$@"\n')
+    w.start("fake", "cat", "--worktree", "--unattended")
+    fence, tree = Path(w.team["dir"], "agents/worker-1/fence.json"), w.repo / ".orca/worktree/worker-1"
+    with socket.socket(socket.AF_UNIX) as passing:
+        passing.bind(str(sockets / "passing"))
+        ran = w.run(
+            "orca", "fenced", fence, "--", "sh", "-c", "tee -a log; echo ERR >&2; exit 1", stdin="IN", cwd=tree, ok=1
+        )
+    assert (ran.stdout, ran.stderr, (tree / "log").read_text()) == ("IN", "ERR\n", "IN")
+    assert not list(sockets.iterdir())
 
 
 def test_a_failure_that_the_fence_causes_names_the_setting_that_lets_it_through(job):

@@ -82,5 +82,5 @@ pub fn prepare(home: &Home, agent: &Agent, program: &Program, env: &mut Env) -> 
 /// `orca fenced`: runs a command here, in the fence that `file` describes.
 pub fn run(file: &Path, argv: &[String]) -> Result<std::process::ExitStatus> {
     let fence = Fence { folder: crate::git::here()?, ..files::load(file)? };
-    Ok(fence.command(&argv.iter().map(String::as_str).collect::<Vec<_>>())?.command.status()?)
+    fence.status(&argv.iter().map(String::as_str).collect::<Vec<_>>())
 }

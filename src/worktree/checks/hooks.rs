@@ -5,19 +5,17 @@ use super::Verdict;
 use crate::fence::Watch;
 use crate::git::Commit;
 use crate::model::{Objection, Setback};
-use crate::sys::{process, text};
+use crate::sys::text;
 use crate::worktree::Repo;
 use anyhow::{Context, Result};
 use nix::unistd::{AccessFlags, access};
 use std::path::PathBuf;
-use std::time::Duration;
 
 /// Those that can change a commit or refuse it.
 const COMMIT_HOOKS: [&str; 3] = ["pre-commit", "prepare-commit-msg", "commit-msg"];
 const MESSAGE: &str = ".git/ORCA_MESSAGE";
 /// Prints the new commit's id, and then the objects that the real repository lacks.
 const EXPORT: &str = "git rev-parse HEAD && echo HEAD | git pack-objects -q --revs --local --stdout";
-const EXPORT_TAKES: Duration = Duration::from_secs(600);
 
 /// A commit that is about to be made: the tree of `commit`, on `start`.
 pub struct Draft<'a> {
@@ -69,9 +67,7 @@ impl Repo {
         if let Some(setback) = verdict.setback(Objection::Hook) {
             return Ok(Some(Err((setback, verdict.log))));
         }
-        let mut output = process::run(&mut fence.command(&["/bin/sh", "-c", EXPORT])?.command, b"", EXPORT_TAKES)?;
-        let exported = std::mem::take(&mut output.stdout);
-        process::checked("git", output)?;
+        let exported = fence.output(EXPORT).context("git cannot hand over the commit that the hooks made")?;
         let end_of_id = exported.iter().position(|&byte| byte == b'\n').context("the hooks left no commit")?;
         let made = crate::model::CommitId::try_from(String::from_utf8_lossy(&exported[..end_of_id]).into_owned())?;
         self.git.bytes(&["unpack-objects", "-q", "--strict"], &exported[end_of_id + 1..])?;
