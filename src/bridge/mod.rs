@@ -156,7 +156,8 @@ impl Bridge<'_> {
             if refusal.is_none() {
                 let before = self.pane.clone();
                 ledger.hold(&self.caller, line)?;
-                if self.type_if_unmoved(Stroke::Line { text: line, known: recipient.rules.is_some() })? {
+                let then = recipient.rules.as_ref().map_or("", |rules| rules.after_paste());
+                if self.type_if_unmoved(Stroke::Line { text: line, known: recipient.rules.is_some(), then })? {
                     return Ok(Some(before));
                 }
                 ledger.entries.hold = None;

@@ -55,6 +55,9 @@ struct InputBox {
     history: Option<Pattern>,
     /// What the box shows in place of a long paste.
     collapsed: Option<Pattern>,
+    /// Keys that change nothing, and make the program draw a paste at once.
+    #[serde(default)]
+    after_paste: String,
     /// How long after a paste the program starts taking Enter as Enter.
     #[serde(default)]
     enter_delay_ms: u16,
@@ -149,6 +152,10 @@ impl Rules {
 
     pub fn enter_delay_ms(&self) -> u16 {
         self.input.as_ref().map_or(0, |input| input.enter_delay_ms)
+    }
+
+    pub fn after_paste(&self) -> &str {
+        self.input.as_ref().map_or("", |input| &input.after_paste)
     }
 
     pub fn lag_ms(&self) -> u16 {

@@ -13,6 +13,8 @@ pub enum Stroke<'a> {
     Line {
         text: &'a str,
         known: bool,
+        /// Keys that follow it, for a known program.
+        then: &'a str,
     },
     Enter,
     /// One backspace for each character of this text.
@@ -22,8 +24,8 @@ pub enum Stroke<'a> {
 /// Types only if the cursor has not moved since `seen`, and returns a new look. `None` if it has.
 pub fn type_if_unmoved(tmux: &Tmux, seen: &Pane, stroke: Stroke) -> Result<Option<Pane>> {
     let keys = match stroke {
-        Stroke::Line { text, known: true } => raw(seen, &format!("\x1b[200~{text}\x1b[201~")),
-        Stroke::Line { text, known: false } => paste(seen, text, PasteBuffer::new().bracket_codes()),
+        Stroke::Line { text, known: true, then } => raw(seen, &format!("\x1b[200~{text}\x1b[201~{then}")),
+        Stroke::Line { text, known: false, .. } => paste(seen, text, PasteBuffer::new().bracket_codes()),
         Stroke::Enter => raw(seen, "\r"),
         Stroke::Erase(text) => raw(seen, &"\x7f".repeat(text.chars().count())),
     };

@@ -10,6 +10,7 @@ import pytest
 
 from rig.agents import ABLE
 from rig.model import Hold, Refuse, sh
+from rig.terminal import Terminal
 from rig.world import World, settles, stays, until
 
 # Their turn ends as any other does, so nothing shows that the person may want to speak first.
@@ -18,7 +19,7 @@ GO_ON_AFTER_A_REFUSAL = ("kimi", "vibe", "aider")
 
 @dataclass
 class Subject:
-    """An agent under test, as worker-1 beside a scripted lead."""
+    """An agent under test, as worker-1 beside a scripted lead, in a pane without focus."""
 
     w: World
     name: str
@@ -55,11 +56,30 @@ def it(real, request):
     if request.param == "gemini":
         real.say("skills", "install")
     real.start("fake", request.param.removesuffix("-bare"))
+    # The person has had a look at it, and is back with the lead. Some agents draw themselves differently then.
+    Terminal(real, "tmux", "-S", real.socket, "attach", size=(200, 51)).sees("worker-1")
+    for name in ("worker-1", "lead"):
+        real.tmux("select-pane", "-t", real.pane(name))
     assert real.model.requests == []
     return Subject(real, request.param)
 
 
-def test_round_trip(it):
+# Starting an agent costs more than any one of these steps, so they share two starts.
+def test_mail_and_reports_arrive_once_and_in_order(it, at_once):
+    round_trip(it)
+    burst(it, at_once)
+    copy_mode_and_a_draft(it)
+
+
+def test_mail_outlasts_an_error_a_dialog_and_a_death(it):
+    if not it.plain:
+        working_and_an_api_error(it)
+    if "Dialogs" in it.can:
+        dialog_and_refusal(it)
+    death_and_resume(it)
+
+
+def round_trip(it):
     task = it.w.orca("task", "add", "--to", "worker-1", it.will_run("JOB", "orca done REPORTED"), by="lead")
     if "Reports" not in it.can:
         it.w.wait_state("worker-1", "blocked")
@@ -77,9 +97,7 @@ def test_round_trip(it):
     assert it.w.orca("report")["tokens"]["input"] <= sum(heard.used.input for heard in it.w.model.answered)
 
 
-def test_working_and_an_api_error(it):
-    if it.plain:
-        pytest.skip("it has no model")
+def working_and_an_api_error(it):
     it.w.model.on("THINK", hold := Hold(streaming=False))
     it.send("THINK")
     until(hold.reached.is_set)
@@ -94,7 +112,7 @@ def test_working_and_an_api_error(it):
     assert it.told("AFTER").count("FAIL") == 1 or "Hooks" not in it.can
 
 
-def test_burst(it, at_once):
+def burst(it, at_once):
     each = 20 if "Hooks" in it.can or it.plain else 2
     sent = at_once(8, lambda s: [it.send(f"{s}-{n}-end") for n in range(each)])
     last = max((mail for mails in sent for mail in mails), key=lambda mail: mail["id"])
@@ -102,9 +120,10 @@ def test_burst(it, at_once):
     got = re.findall(r"\b(\d)-(\d+)-end", it.told(last["body"]))
     for s in range(8):
         assert [int(n) for sender, n in got if int(sender) == s] == list(range(each))
+    it.w.say("idle", "-t", "worker-1")
 
 
-def test_copy_mode_and_a_draft(it):
+def copy_mode_and_a_draft(it):
     pane = it.w.pane("worker-1")
     it.w.tmux("copy-mode", "-t", pane)
     it.deliver("WARM")
@@ -123,9 +142,7 @@ def test_copy_mode_and_a_draft(it):
     assert [it.told("LAST").count(text) for text in ("half a thought", "MAIL")] == [1, 1]
 
 
-def test_dialog_and_refusal(it):
-    if "Dialogs" not in it.can:
-        pytest.skip("it has no dialog that orca can see")
+def dialog_and_refusal(it):
     it.send(it.will_run("RISKY", "touch approved", escalate=True))
     it.w.wait_state("worker-1", "blocked")
     until(lambda: "touch approved" in str([need["detail"] for need in it.w.orca("needs")]))
@@ -134,21 +151,21 @@ def test_dialog_and_refusal(it):
     it.w.answer("worker-1", "C-c" if it.name == "aider" else "Escape")
     stays(lambda: not it.w.model.saw("MAIL") or it.name in GO_ON_AFTER_A_REFUSAL, 6)
     it.w.wait_receipt(sent, it.arrived)
-    assert [it.told("MAIL").count(text) for text in ("RISKY", "MAIL")] == [1, 1] and not (
-        it.w.repo / "approved"
-    ).exists()
+    assert [it.told("MAIL").count(text) for text in ("RISKY", "MAIL")] == [1, 1]
+    assert not (it.w.repo / "approved").exists()
+    it.w.say("idle", "-t", "worker-1")
 
 
-def test_death_and_resume(it):
+def death_and_resume(it):
     it.w.model.on("REMEMBER", "Kept in mind.")
     it.deliver("REMEMBER")
     saved = ["grep", "-rqs", "--exclude=store.db*", "Kept in mind.", it.w.home]
     until(lambda: it.plain or it.w.run(*saved, ok=None).returncode == 0, what="it to save its conversation")
     it.w.kill_agent("worker-1")
     it.w.wait_heard("lead", "from orca")
-    sent = it.send("MAIL")
+    sent = it.send("LATER")
     assert sent["reason"] == "exited"
     it.w.say("--detach")
     it.w.wait_receipt(sent, it.arrived)
-    assert [it.told("MAIL").count(text) for text in ("REMEMBER", "MAIL")] == [1, 1]
-    until(lambda: "worker-1 was killed" in it.w.say("show", 2))
+    assert [it.told("LATER").count(text) for text in ("REMEMBER", "LATER")] == [1, 1]
+    until(lambda: "worker-1 was killed" in it.w.say("show", sent["id"] - 1))

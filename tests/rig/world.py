@@ -25,6 +25,7 @@ AGENTS = Path(os.environ.get("ORCA_AGENTS", TOOLS / "agents")) / "node_modules/.
 MORE_AGENTS = TOOLS / "more-agents/bin"
 VERSIONS = {"system": Path(shutil.which("tmux") or "tmux")} | {at.parts[-3]: at for at in TOOLS.glob("tmux-*/bin/tmux")}
 KEY = "sk-ant-made-up-for-tests-0123456789"
+PANE_FACTS = "#{pane_id} #{pane_width}x#{pane_height}, cursor at #{cursor_x},#{cursor_y}#{?cursor_flag,, hidden}"
 
 
 def until(probe: Callable[[], T], timeout: float = PATIENCE, what: str = "") -> T:
@@ -34,7 +35,7 @@ def until(probe: Callable[[], T], timeout: float = PATIENCE, what: str = "") -> 
         if (waited := time.monotonic() - began) > timeout:
             raise TimeoutError(f"waited {timeout} s for {what or probe}")
         # Most probes start a process, which takes the processor from what they wait for.
-        time.sleep(min(0.02 + waited / 8, 0.25))
+        time.sleep(min(0.03 + waited / 6, 0.4))
     return value
 
 
@@ -385,11 +386,12 @@ class World:
 
     def describe(self) -> str:
         """Screens, log and requests, for a failed test."""
-        panes = self.run("tmux", "-S", self.socket, "list-panes", "-a", "-F", "#{pane_id}", ok=None).stdout.split()
-        screens = [
-            f"--- {pane}\n" + "\n".join([r for r in self.screen(pane).splitlines() if r.strip()][-22:])
-            for pane in panes[:4]
-        ]
+        screens = []
+        for server in {self.socket, *map(str, self.root.glob("tmux-*/orca-*"))}:
+            tmux = ["tmux", "-u", "-S", server]
+            for pane in self.run(*tmux, "list-panes", "-a", "-F", PANE_FACTS, ok=None).stdout.splitlines()[:4]:
+                rows = self.run(*tmux, "capture-pane", "-p", "-t", pane.split()[0], ok=None).stdout.splitlines()
+                screens.append("\n".join([f"--- {pane}", *[row for row in rows if row.strip()][-22:]]))
         state = [self.run("orca", *args, ok=None).stdout for args in (["who"], ["log", "-n", "14"])]
         logs = [path.read_text()[-1500:] for path in self.home.glob(".local/state/orca/*/courier.log")]
         requests = [f"{heard.api}: {heard.items[-1][1][-300:]!r}" for heard in self.model.requests[-6:]]
