@@ -37,6 +37,8 @@ struct World {
     /// How many checks there have been, one after another.
     rounds: usize,
     steps: usize,
+    /// How often an entry has been put on a position.
+    applied: usize,
 }
 
 fn position(tree: &Tree) -> Position {
@@ -137,6 +139,7 @@ impl Ground for World {
 
     fn apply(&mut self, onto: &Position, entry: &Entry) -> Result<Result<Position, Refusal>> {
         self.meanwhile()?;
+        self.applied += 1;
         let (mut tree, change): (Tree, usize) = (tree(onto), entry.name.parse()?);
         let clash = |a: usize, b: usize| self.changes[a] == Nature::ConflictsWith(b);
         if tree.iter().any(|&other| clash(change, other) || clash(other, change)) {
@@ -241,6 +244,19 @@ fn eight_land_in_one_round_of_checks_or_in_four_if_one_fails() {
         assert_eq!(world.landed, (0..8).filter(|&at| Some(at) != bad).collect::<Vec<_>>());
         assert!(world.rounds <= if bad.is_some() { 4 } else { 1 }, "{} rounds for {bad:?}", world.rounds);
     }
+}
+
+#[test]
+fn a_deep_queue_with_many_failures_costs_no_more_for_each_entry() {
+    let cost_of_each = |depth: usize| {
+        let mut world = World::default();
+        (0..depth).for_each(|at| _ = world.submit(if at % 5 == 4 { Nature::Breaks } else { Nature::Good }));
+        world.run_to_the_end();
+        assert_eq!(world.landed, (0..depth).filter(|at| at % 5 != 4).collect::<Vec<_>>());
+        world.applied / depth
+    };
+    let (shallow, deep) = (cost_of_each(50), cost_of_each(200));
+    assert!(deep <= shallow * 3 / 2, "{shallow} for each of 50, {deep} for each of 200");
 }
 
 #[test]

@@ -8,6 +8,10 @@ use crate::model::Timestamp;
 use anyhow::Result;
 use std::path::PathBuf;
 
+/// Blaming an entry means putting the rest of its batch together anew. So the next batch holds at most this many, and
+/// each one that lands whole doubles that. Otherwise a deep queue with many failures would cost its depth squared.
+const BATCH_AFTER_BLAME: usize = 16;
+
 /// Where a branch is, or could be.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Position {
@@ -62,6 +66,7 @@ pub trait Ground {
 
 /// Works until nothing waits.
 pub fn run(ground: &mut impl Ground) -> Result<()> {
+    let mut most = usize::MAX;
     loop {
         let base = ground.base()?;
         let waiting = ground.waiting()?;
@@ -80,17 +85,22 @@ pub fn run(ground: &mut impl Ground) -> Result<()> {
             ground.refuse(&waiting[0], Refusal::Behind(waiting[0].needs[0].clone()))?;
             continue;
         }
-        let batch = stack(ground, &base, &waiting)?;
-        if !batch.is_empty() {
-            narrow(ground, &base, &batch)?;
-        }
+        let batch = stack(ground, &base, &waiting, most)?;
+        most = match narrow(ground, &base, &batch)? {
+            Round::Blamed => BATCH_AFTER_BLAME,
+            Round::Landed(count) if count == most => most.saturating_mul(2),
+            Round::Landed(_) | Round::Other => most,
+        };
     }
 }
 
 /// Puts each entry on those before it. One that conflicts with them is left for a later round, since they may yet fail.
-fn stack(ground: &mut impl Ground, base: &Position, entries: &[Entry]) -> Result<Vec<Step>> {
+fn stack(ground: &mut impl Ground, base: &Position, entries: &[Entry], most: usize) -> Result<Vec<Step>> {
     let mut steps: Vec<Step> = Vec::new();
     for entry in entries {
+        if steps.len() == most {
+            break;
+        }
         if !entry.needs.iter().all(|need| steps.iter().any(|step| step.entry.name == *need)) {
             continue;
         }
@@ -108,11 +118,20 @@ fn newest_ask(steps: &[Step]) -> Timestamp {
     steps.iter().map(|step| step.entry.asked_at).max().unwrap_or_default()
 }
 
+enum Round {
+    Landed(usize),
+    Blamed,
+    Other,
+}
+
 /// Does the one next thing for a batch.
-fn narrow(ground: &mut impl Ground, base: &Position, batch: &[Step]) -> Result<()> {
+fn narrow(ground: &mut impl Ground, base: &Position, batch: &[Step]) -> Result<Round> {
+    if batch.is_empty() {
+        return Ok(Round::Other);
+    }
     let unchanged = batch.iter().take_while(|step| step.after.tree == base.tree).count();
     if unchanged > 0 {
-        return ground.advance(&batch[..unchanged]);
+        return ground.advance(&batch[..unchanged]).map(|()| Round::Landed(unchanged));
     }
     // At N: the base with the first N entries.
     let positions: Vec<&Position> = [base].into_iter().chain(batch.iter().map(|step| &step.after)).collect();
@@ -121,15 +140,17 @@ fn narrow(ground: &mut impl Ground, base: &Position, batch: &[Step]) -> Result<(
         positions.iter().enumerate().map(|(count, position)| ground.verdict(position, since(count))).collect();
     let counts_that = |verdict| (1..=batch.len()).filter(|&count| verdicts[count] == Some(verdict)).collect::<Vec<_>>();
     if let Some(&good) = counts_that(true).last() {
-        return ground.advance(&batch[..good]);
+        return ground.advance(&batch[..good]).map(|()| Round::Landed(good));
     }
-    let Some(&bad) = counts_that(false).first() else { return ground.check(&positions[batch.len()..]) };
+    let Some(&bad) = counts_that(false).first() else {
+        return ground.check(&positions[batch.len()..]).map(|()| Round::Other);
+    };
     let unknown: Vec<&Position> =
         (0..bad).filter(|&count| verdicts[count].is_none()).map(|count| positions[count]).collect();
     match verdicts[0] {
-        _ if !unknown.is_empty() => ground.check(&spread(&unknown, ground.checks_at_once())),
-        Some(true) => ground.refuse(&batch[0].entry, Refusal::Fails(batch[0].after.clone())),
-        _ => look_for_a_fix(ground, base, batch),
+        _ if !unknown.is_empty() => ground.check(&spread(&unknown, ground.checks_at_once())).map(|()| Round::Other),
+        Some(true) => ground.refuse(&batch[0].entry, Refusal::Fails(batch[0].after.clone())).map(|()| Round::Blamed),
+        _ => look_for_a_fix(ground, base, batch).map(|()| Round::Other),
     }
 }
 
@@ -149,7 +170,7 @@ fn look_for_a_fix(ground: &mut impl Ground, base: &Position, batch: &[Step]) -> 
                 line.insert(0, earlier.entry.clone());
             }
         }
-        let alone = stack(ground, base, &line)?;
+        let alone = stack(ground, base, &line, line.len())?;
         let Some(last) = alone.last() else { return Ok(()) };
         match ground.verdict(&last.after, newest_ask(&alone)) {
             Some(true) => return ground.advance(&alone),
