@@ -154,9 +154,12 @@ impl Repo {
             bail!("the repository in {} has work that exists only there; push it or move it away", path.display());
         }
         if !force {
-            let next = format!(
-                "run `orca-worktree merge {slug}`, or `orca-worktree remove {slug} --force` to save it and remove it"
-            );
+            // What a task left lands only if the task was done, which its team knows.
+            let keep = match tree.has_had_tasks() {
+                true => "run `orca report` to see what can land".into(),
+                false => format!("run `orca-worktree merge {slug}`"),
+            };
+            let next = format!("{keep}, or `orca-worktree remove {slug} --force` to save it and remove it");
             let base = Some(short(&cleared.base.branch)).filter(|name| !name.is_empty()).unwrap_or("any branch");
             ensure!(work.is_empty(), "it has uncommitted work in {}; {next}", names(work));
             ensure!(!cleared.proofs.contains(&None), "it has commits that are not in {base}; {next}");

@@ -485,3 +485,10 @@ def test_a_secret_in_a_report_stays_out_of_the_history(w):
     w.start("claude", "claude", "--worktree")
     done(w, "Log in", "touch login; orca done 'It works with password=hunter2000'", how=("--land",))
     assert "It works with password=[redacted]" in w.git("log", "-1", "main")
+
+
+def test_stop_does_not_advise_merging_a_result_that_was_discarded(w):
+    w.start("claude", "claude", "--worktree")
+    w.orca("task", "discard", done(w, "Work", "touch work"))
+    said = w.say("stop", "--yes")
+    assert "kept worker-1" in said and "remove worker-1 --force" in said and "orca-worktree merge" not in said
