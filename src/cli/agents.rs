@@ -5,9 +5,9 @@ use super::output;
 use crate::config::Config;
 use crate::kinds::rules::{Input, Reading};
 use crate::kinds::screen::Screen;
-use crate::model::{Actor, Agent, AgentName, Delivery, State, Timestamp};
+use crate::model::{Actor, Agent, AgentName, Delivery, State, Timestamp, Tone};
 use crate::pane::wait::{self, Glance};
-use crate::service::agents::{Glimpse, Roster, Standing};
+use crate::service::agents::{AgentDetails, AgentRow, Glimpse, Roster};
 use crate::service::crew::{layout, panes};
 use crate::service::mail::addresses;
 use crate::service::request::{Job, Query};
@@ -21,35 +21,46 @@ use std::path::Path;
 use std::time::Duration;
 use tmux_interface::{AttachSession, SelectPane, SelectWindow, SwitchClient};
 
+/// Its state as the person reads it.
+pub fn shown_state(agent: &AgentRow) -> (String, Tone) {
+    if agent.closed { ("closed".into(), Tone::Plain) } else { (agent.state.to_string(), agent.state.into()) }
+}
+
 pub fn who(caller: &Caller, json: bool) -> Result<()> {
     let (Roster { agents, fault, .. }, now) = (caller.ask(Query::Who)?, Timestamp::now());
     fault.iter().for_each(|fault| output::note(&format!("this team has a fault: {fault}")));
-    output::list(json, &agents, ["NAME", "ROLE", "KIND", "STATE", "PANE", "TASK", "LEAD", "BRANCH", "ACTIVE"], |row| {
-        let text = |field: Option<&str>| field.unwrap_or_default().to_owned();
-        let state = if row.closed { "closed".into() } else { row.state.to_string() };
-        let pane = row.host.iter().map(|host| format!("{host}:")).collect::<String>() + &text(row.pane.as_deref());
-        let (task, active) =
-            (row.task.map(|id| id.to_string()).unwrap_or_default(), format!("{} ago", now - row.last_activity));
-        [
-            row.name.to_string(),
-            row.role.to_string(),
-            row.kind.clone(),
-            state,
-            pane,
-            task,
-            text(row.lead.as_deref()),
-            text(row.branch.as_deref()),
-            active,
-        ]
-    })
+    let heads = ["NAME", "ROLE", "KIND", "STATE", "PANE", "TASK", "LEAD", "BRANCH", "ACTIVE"];
+    output::list_with_tones(
+        json,
+        &agents,
+        heads,
+        |row| shown_state(row).1,
+        |row| {
+            let text = |field: Option<&str>| field.unwrap_or_default().to_owned();
+            let pane = row.host.iter().map(|host| format!("{host}:")).collect::<String>() + &text(row.pane.as_deref());
+            let (task, active) =
+                (row.task.map(|id| id.to_string()).unwrap_or_default(), format!("{} ago", now - row.last_activity));
+            [
+                row.name.to_string(),
+                row.role.to_string(),
+                row.kind.clone(),
+                shown_state(row).0,
+                pane,
+                task,
+                text(row.lead.as_deref()),
+                text(row.branch.as_deref()),
+                active,
+            ]
+        },
+    )
 }
 
-pub fn standing(caller: &Caller, name: &str) -> Result<Standing> {
+pub fn details(caller: &Caller, name: &str) -> Result<AgentDetails> {
     caller.ask(Query::Agent { name: name.into() })
 }
 
 pub fn tail(caller: &Caller, name: &str, turns: usize, json: bool) -> Result<()> {
-    let agent = standing(caller, name)?;
+    let agent = details(caller, name)?;
     let tail: Tail = caller.ask(Job::Tail { name: agent.label, turns })?;
     if json {
         return output::json(&tail);
@@ -65,16 +76,16 @@ pub fn tail(caller: &Caller, name: &str, turns: usize, json: bool) -> Result<()>
     ))
 }
 
-pub fn look(caller: &Caller, agent: &Standing, lines: usize) -> Result<Glimpse> {
+pub fn look(caller: &Caller, agent: &AgentDetails, lines: usize) -> Result<Glimpse> {
     caller.ask(Job::Look { name: agent.label.clone(), lines })
 }
 
 pub fn wait(caller: &Caller, name: &str, text: Option<&Regex>, timeout: Duration) -> Result<()> {
-    let Standing { name, label, .. } = standing(caller, name)?;
+    let AgentDetails { name, label, .. } = details(caller, name)?;
     let is_own = caller.actor().agent() == Some(&name);
     ensure!(!is_own || text.is_some(), "{name} is you, and cannot go idle while it waits; end your turn instead");
     wait::until(&name, &format!("orca tail {name}"), text, timeout, || {
-        let agent = standing(caller, &label)?;
+        let agent = details(caller, &label)?;
         let state = Some(agent.state).filter(|&state| agent.delivery != Delivery::Blind || state == State::Exited);
         let needs_screen = (text.is_some() || state.is_none()) && !agent.closed;
         Ok(Glance { text: if needs_screen { look(caller, &agent, 0)?.screen.text() } else { String::new() }, state })
@@ -130,7 +141,7 @@ pub fn keep(caller: &Caller, name: &str) -> Result<()> {
 }
 
 pub fn explain(caller: &Caller, name: &str, save: Option<&Path>, json: bool) -> Result<()> {
-    let agent = standing(caller, name)?;
+    let agent = details(caller, name)?;
     let (screen, config) = (look(caller, &agent, 0)?.screen, Config::load()?);
     if let Some(file) = save {
         screen.save(&std::path::absolute(file)?)?;

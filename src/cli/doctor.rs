@@ -3,6 +3,7 @@
 use super::{installed, output};
 use crate::config::{self, Config};
 use crate::git::Git;
+use crate::model::Tone;
 use crate::service::crew::{binaries, confine, panes};
 use crate::service::home::Home;
 use crate::service::{Team, health, needs, remote};
@@ -11,9 +12,18 @@ use crate::{kinds, tmux};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
+#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Grade {
+    Ok,
+    Note,
+    Problem,
+}
+
 #[derive(Serialize)]
 struct Finding {
-    state: &'static str,
+    state: Grade,
     subject: String,
     detail: String,
 }
@@ -22,14 +32,14 @@ struct Finding {
 pub struct Report(Vec<Finding>);
 
 impl Report {
-    pub fn add(&mut self, state: &'static str, subject: &str, detail: impl ToString) {
+    pub fn add(&mut self, state: Grade, subject: &str, detail: impl ToString) {
         self.0.push(Finding { state, subject: subject.into(), detail: detail.to_string() });
     }
 
     pub fn check(&mut self, subject: &str, outcome: Result<String>) {
         match outcome {
-            Ok(detail) => self.add("ok", subject, detail),
-            Err(error) => self.add("problem", subject, format!("{error:#}")),
+            Ok(detail) => self.add(Grade::Ok, subject, detail),
+            Err(error) => self.add(Grade::Problem, subject, format!("{error:#}")),
         }
     }
 
@@ -39,44 +49,49 @@ impl Report {
         let here = crate::git::Checkout::here()?.top;
         let (own_env, kind) = (&program.profile.env, program.kind);
         if let Some(problem) = &agent.problem {
-            self.add(if kinds::named(name).is_some() { "note" } else { "problem" }, name, problem);
+            self.add(if kinds::named(name).is_some() { Grade::Note } else { Grade::Problem }, name, problem);
             return Ok(());
         }
         let can_get_hooks = !agent.hooks && kind.is_some_and(|kind| !kind.installs(own_env).is_empty());
         match agent.tested.filter(|tested| *tested != version) {
             _ if can_get_hooks => self.add(
-                "note",
+                Grade::Note,
                 name,
                 format!("{version}, without hooks, so its mail is typed; run `orca skills install`"),
             ),
             Some(tested) => {
                 let age = if text::numbers(version) > text::numbers(tested) { ", a newer release" } else { "" };
                 self.add(
-                    "note",
+                    Grade::Note,
                     name,
                     format!("{version}{age}; tested with {tested}. If mail waits, run `orca explain NAME`"),
                 )
             }
-            None => self.add("ok", name, version),
+            None => self.add(Grade::Ok, name, version),
         }
         kind.iter()
             .flat_map(|kind| kind.restrictions(own_env, &here))
-            .for_each(|found| self.add("note", &format!("{name} settings"), found));
+            .for_each(|found| self.add(Grade::Note, &format!("{name} settings"), found));
         if let Some(when) = kind.and_then(|kind| kind.asks(own_env, &program.profile.args)) {
             let confined = confine::check(name, &program, &here);
             let remedy = confined
                 .map_or_else(|error| format!("{error:#}"), |()| "with --unattended it is confined instead".into());
-            self.add("note", &format!("{name} alone"), format!("stops to ask {when}; {remedy}"));
+            self.add(Grade::Note, &format!("{name} alone"), format!("stops to ask {when}; {remedy}"));
         }
         Ok(())
     }
 
     pub fn print(&self, json: bool) -> Result<()> {
-        output::list(json, &self.0, ["STATE", "CHECK", "DETAIL"], |found| {
-            [found.state.into(), found.subject.clone(), found.detail.clone()]
+        let tone = |found: &Finding| match found.state {
+            Grade::Ok => Tone::Good,
+            Grade::Note => Tone::Waiting,
+            Grade::Problem => Tone::Bad,
+        };
+        output::list_with_tones(json, &self.0, ["STATE", "CHECK", "DETAIL"], tone, |found| {
+            [found.state.to_string(), found.subject.clone(), found.detail.clone()]
         })?;
         ensure!(
-            self.0.iter().all(|found| found.state != "problem"),
+            self.0.iter().all(|found| found.state != Grade::Problem),
             "there are problems; each line above gives its fix"
         );
         Ok(())
@@ -88,7 +103,7 @@ pub fn run(json: bool) -> Result<()> {
     report.check("tmux", tmux::check_version());
     match Git::at(std::path::Path::new("/")).run(&["--version"]) {
         Ok(version) if text::is_older(&version, [2, 39]) => {
-            report.add("problem", "git", format!("{version} cannot merge worktrees; install 2.39 or later"))
+            report.add(Grade::Problem, "git", format!("{version} cannot merge worktrees; install 2.39 or later"))
         }
         version => report.check("git", version),
     }
@@ -101,11 +116,11 @@ pub fn run(json: bool) -> Result<()> {
             Err(anyhow::anyhow!("{name} is not beside orca; install orca again"))
         }),
     );
-    shadowed()?.into_iter().for_each(|detail| report.add("note", "PATH", detail));
+    shadowed()?.into_iter().for_each(|detail| report.add(Grade::Note, "PATH", detail));
     let config =
-        Config::load().inspect_err(|error| report.add("problem", "config", format!("{error:#}"))).inspect(|_| {
+        Config::load().inspect_err(|error| report.add(Grade::Problem, "config", format!("{error:#}"))).inspect(|_| {
             report.add(
-                "ok",
+                Grade::Ok,
                 "config",
                 if config::path().exists() {
                     config::path().display().to_string()
@@ -122,7 +137,7 @@ pub fn run(json: bool) -> Result<()> {
     }
     let agents = installed::survey(&config)?;
     if agents.iter().all(|agent| !agent.installed) {
-        report.add("problem", "agents", "none is installed; any one of those below is enough");
+        report.add(Grade::Problem, "agents", "none is installed; any one of those below is enough");
     }
     for agent in &agents {
         report.agent(&config, agent)?;

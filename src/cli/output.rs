@@ -1,6 +1,6 @@
 //! Printing. What agents wrote never reaches a terminal with its control characters.
 
-use crate::courier::display;
+use crate::model::Tone;
 use crate::sys::{self, text};
 use anyhow::Result;
 use crossterm::style::{Color, Stylize};
@@ -73,6 +73,17 @@ pub fn list<T: Serialize, const N: usize>(
     heads: [&str; N],
     cells: impl Fn(&T) -> [String; N],
 ) -> Result<()> {
+    list_with_tones(as_json, rows, heads, |_| Tone::Plain, cells)
+}
+
+/// The same, with each row's tone on its STATE column.
+pub fn list_with_tones<T: Serialize, const N: usize>(
+    as_json: bool,
+    rows: &[T],
+    heads: [&str; N],
+    tone: impl Fn(&T) -> Tone,
+    cells: impl Fn(&T) -> [String; N],
+) -> Result<()> {
     if as_json {
         return json(&rows);
     }
@@ -82,9 +93,9 @@ pub fn list<T: Serialize, const N: usize>(
     let widths: [usize; N] =
         std::array::from_fn(|column| table.iter().map(|row| row[column].width()).max().unwrap_or(0));
     let (mut page, colour) = (String::new(), wants_colour());
-    for row in &table {
+    for (row, tone) in table.iter().zip([Tone::Plain].into_iter().chain(rows.iter().map(tone))) {
         for (column, cell) in row.iter().enumerate() {
-            match tint(cell).filter(|_| colour && heads[column] == "STATE") {
+            match tint(tone).filter(|_| colour && heads[column] == "STATE") {
                 Some(tint) => page += &cell.as_str().with(tint).to_string(),
                 None => page += cell,
             }
@@ -94,7 +105,6 @@ pub fn list<T: Serialize, const N: usize>(
     write(page.as_bytes())
 }
 
-/// The colour of an agent's, a task's or a message's state.
-pub fn tint(state: &str) -> Option<Color> {
-    display::colour(state).and_then(|name| Color::try_from(format!("dark_{name}").as_str()).ok())
+fn tint(tone: Tone) -> Option<Color> {
+    Color::try_from(format!("dark_{}", tone.colour()?).as_str()).ok()
 }

@@ -105,12 +105,16 @@ fn time(seconds: f64) -> Span {
     Duration::try_from_secs_f64(seconds).unwrap_or_default().into()
 }
 
+fn has_changed_nothing(task: &TaskRow) -> bool {
+    task.state == Progress::Done && task.commit.is_some() && !task.has_changes
+}
+
 fn entry(task: &TaskRow, team: &str) -> String {
     let (id, is_done) = (task.id, task.state == Progress::Done);
     let diff = code(&format!("orca {team}diff {id}"));
     let place = match (&task.landed, &task.commit, &task.saved) {
         (Some(landed), ..) => Some(landed.short().to_owned()),
-        _ if is_done && !task.has_changes => task.commit.as_ref().map(|_| "it changed nothing".into()),
+        _ if has_changed_nothing(task) => Some("it changed nothing".into()),
         (_, Some(commit), _) if is_done => {
             Some(format!("commit {} ({diff}, {})", commit.short(), code(&format!("orca {team}land {id}"))))
         }
@@ -133,10 +137,7 @@ fn entry(task: &TaskRow, team: &str) -> String {
     ];
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join("; ");
     let facts = if facts.is_empty() { facts } else { format!("  - {facts}\n") };
-    let why = task
-        .report
-        .as_deref()
-        .filter(|_| task.state == Progress::Failed || is_done && task.commit.is_some() && !task.has_changes);
+    let why = task.report.as_deref().filter(|_| task.state == Progress::Failed || has_changed_nothing(task));
     format!(
         "- Task {id}: {}\n{facts}{}",
         plain(task.text.trim_start().lines().next().unwrap_or_default()),
@@ -187,12 +188,11 @@ pub fn markdown(report: &Report, team: &str) -> String {
         .iter()
         .map(|need| format!("- {}\n  - {}\n", code(&secrets::redact(&need.text)), code(&need.next_with(team))));
     let is_done = |task: &TaskRow| task.state == Progress::Done && task.landed.is_none();
-    let changed_nothing = |task: &TaskRow| task.commit.is_some() && !task.has_changes;
     let sections = [
         section("Needs you", needs.collect()),
         section("Landed", list(&|task| task.landed.is_some())),
-        section("Done, not landed", list(&|task| is_done(task) && !changed_nothing(task))),
-        section("Changed nothing", list(&|task| is_done(task) && changed_nothing(task))),
+        section("Done, not landed", list(&|task| is_done(task) && !has_changed_nothing(task))),
+        section("Changed nothing", list(&|task| is_done(task) && has_changed_nothing(task))),
         section("Failed", list(&|task| task.state == Progress::Failed)),
         section("Still open", list(&super::tasks::is_live)),
         section("Cancelled", list(&|task| task.state == Progress::Cancelled)),

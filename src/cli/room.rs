@@ -3,7 +3,7 @@
 use super::caller::Caller;
 use super::output;
 use crate::model::Delivery;
-use crate::service::agents::Standing;
+use crate::service::agents::AgentDetails;
 use crate::service::mail::room::{self, Claims};
 use crate::service::request::{Edit, Query};
 use crate::sys::{files, text};
@@ -37,7 +37,7 @@ pub fn claim(caller: &Caller, paths: &[PathBuf], json: bool) -> Result<()> {
 }
 
 pub fn note(caller: &Caller, name: &str, text: &str) -> Result<()> {
-    let agent: Standing = caller.ask(Edit::Note { name: name.into(), body: text.into() })?;
+    let agent: AgentDetails = caller.ask(Edit::Note { name: name.into(), body: text.into() })?;
     let when = if agent.delivery == Delivery::Hooks {
         "from its next turn on"
     } else {

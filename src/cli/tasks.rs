@@ -54,7 +54,9 @@ pub fn task(caller: &Caller, command: TaskCommand, json: bool) -> Result<()> {
 }
 
 fn list(rows: &[TaskRow], json: bool) -> Result<()> {
-    output::list(json, rows, ["ID", "STATE", "AGENT", "AFTER", "TASK", "REPORT OR REASON"], |row| {
+    let (heads, tone) =
+        (["ID", "STATE", "AGENT", "AFTER", "TASK", "REPORT OR REASON"], |row: &TaskRow| row.state.into());
+    output::list_with_tones(json, rows, heads, tone, |row| {
         let after: Vec<String> = row.after.iter().map(TaskId::to_string).collect();
         let state = if row.landed.is_some() { "landed".into() } else { row.state.to_string() };
         let outcome =

@@ -4,7 +4,7 @@ use super::args::Start;
 use super::caller::{self, person_only};
 use super::{agents, init, output};
 use crate::config::Config;
-use crate::model::{Error, State};
+use crate::model::{Error, State, Tone};
 use crate::service::crew::lifecycle;
 use crate::service::home::Home;
 use crate::service::teams::{self, Wanted};
@@ -167,14 +167,13 @@ pub fn row(home: &Home) -> Row {
 
 pub fn ps(json: bool) -> Result<()> {
     let rows: Vec<Row> = Home::all().iter().map(row).collect();
-    output::list(json, &rows, ["TEAM", "STATE", "ROOT"], |row| {
-        let state = match (row.is_stalled, row.running) {
-            (true, _) => "stalled",
-            (false, true) => "running",
-            (false, false) => "stopped",
-        };
-        [row.name.clone(), state.into(), row.root.display().to_string()]
-    })?;
+    let state = |row: &Row| match (row.is_stalled, row.running) {
+        (true, _) => ("stalled", Tone::Bad),
+        (false, true) => ("running", Tone::Busy),
+        (false, false) => ("stopped", Tone::Plain),
+    };
+    let cells = |row: &Row| [row.name.clone(), state(row).0.into(), row.root.display().to_string()];
+    output::list_with_tones(json, &rows, ["TEAM", "STATE", "ROOT"], |row| state(row).1, cells)?;
     let faults =
         rows.iter().filter(|_| !json).filter_map(|row| Some(format!("team {}: {}", row.name, row.fault.as_ref()?)));
     faults.into_iter().try_for_each(output::say)

@@ -3,7 +3,7 @@
 use super::session::Session;
 use super::supervision;
 use crate::model::{
-    Backlog, Delivery, Halt, Message, Party, Purpose, Span, Stage, Streak, Task, TaskId, TaskState, Timestamp,
+    Backlog, Clock, Delivery, Halt, Message, Purpose, Span, Stage, Streak, Task, TaskId, TaskState, Timestamp,
 };
 
 /// This many failures in a row with one cause halt a run.
@@ -54,7 +54,7 @@ pub fn doing(task: &Task, worker: Option<Worker>, questions: &[Message], live: &
             _ => Doing::Working,
         };
     };
-    let question = questions.iter().find(|asked| asked.from.is(name) && asked.is_for(&Party::Person));
+    let question = super::supervision::question_to_person(name, questions);
     let is_telling = session.delivery() != Delivery::Blind
         || now.is_past(session.active_at().max(session.handed_at()), BLIND_SILENCE);
     let is_at_rest = has_seen_task && is_telling && session.has_come_to_rest(has_waking, now);
@@ -148,7 +148,7 @@ impl Situation {
     }
 
     fn tend(&self, task: &Task, doing: &Doing) -> Vec<Move> {
-        let (id, is_timed, mut moves) = (task.id, task.timed_from.is_some(), Vec::new());
+        let (id, is_timed, mut moves) = (task.id, task.clock != Clock::Stopped, Vec::new());
         let Some(tending) = task.tending.filter(|_| task.is_running()) else { return moves };
         match doing {
             Doing::Silent => moves.push(if tending.was_reminded { Move::GiveUp(id) } else { Move::Remind(id) }),
@@ -226,7 +226,7 @@ mod tests {
     use super::*;
     use crate::core::session::tests::{Agent, screen, secs};
     use crate::core::session::{Holds, Look};
-    use crate::model::{Assignee, Destination, MessageId, Orders, State, Tending};
+    use crate::model::{Assignee, Destination, MessageId, Orders, Party, State, Tending};
 
     fn item(id: i64) -> Task {
         Task { id: TaskId(id), tending: Some(Tending::default()), ..Task::new(Party::Person, Assignee::Anyone) }
@@ -234,7 +234,7 @@ mod tests {
 
     fn running(id: i64) -> Task {
         let state = TaskState::Running { worker: "ann".parse().unwrap(), mail: MessageId(0), since: secs(0) };
-        Task { state, timed_from: Some(secs(0)), ..item(id) }
+        Task { state, clock: Clock::RunsSince(secs(0)), ..item(id) }
     }
 
     /// Two places, the agents `a` and `b`, and the items 8 and 9 ready.

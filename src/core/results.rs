@@ -47,7 +47,7 @@ pub fn is_due(task: &Task, now: Timestamp) -> bool {
 
 pub fn has_timed_out(task: &Task, now: Timestamp) -> bool {
     let is_excused = task.landing.as_ref().is_some_and(|landing| landing.is_moving);
-    let is_over = task.timed_from.zip(task.terms.timeout).is_some_and(|(start, timeout)| now >= start + timeout);
+    let is_over = task.terms.timeout.is_some_and(|timeout| task.clock.has_reached(timeout, now));
     task.is_live() && is_over && !is_excused
 }
 

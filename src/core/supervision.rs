@@ -54,13 +54,18 @@ pub fn trouble(session: &Session, has_waking: bool, now: Timestamp) -> Option<Tr
     })
 }
 
+/// Of `questions`, the one that an agent has put to the person.
+pub fn question_to_person<'a>(name: &AgentName, questions: &'a [Message]) -> Option<&'a Message> {
+    questions.iter().find(|asked| asked.from.is(name) && asked.is_for(&Party::Person))
+}
+
 /// Whether an agent has good reason to have ended its turn: an answer or a report will wake it.
 /// `questions` are those whose askers still wait.
 pub fn awaits_others(name: &AgentName, questions: &[Message], live: &[Task]) -> bool {
     let mut own = questions.iter().filter(|asked| asked.from.is(name));
     // Whoever asked it may be the very one it waits for, so only the person's answer excuses it.
     if questions.iter().any(|asked| asked.is_for(&name.into())) {
-        return own.any(|asked| asked.is_for(&Party::Person));
+        return question_to_person(name, questions).is_some();
     }
     let delegated = |task: &Task| {
         task.giver.is(name) && !task.handoff && (task.progress() == Progress::Running || task.needs_approval())

@@ -3,7 +3,7 @@
 
 use super::log::log;
 use crate::config::Config;
-use crate::model::{AgentName, Party, Timestamp};
+use crate::model::{AgentName, Party, Timestamp, Tone};
 use crate::service::crew::panes;
 use crate::service::home::Home;
 use crate::service::{Team, View, needs, remote};
@@ -37,18 +37,6 @@ pub struct Display {
     notices: Vec<JoinHandle<()>>,
 }
 
-/// The colour of an agent's, a task's or a message's state.
-pub fn colour(state: &str) -> Option<&'static str> {
-    Some(match state {
-        "idle" | "done" | "landed" | "delivered" | "typed" | "ok" => "green",
-        "working" | "starting" | "running" | "checking" | "in review" | "offered" => "cyan",
-        "blocked" | "limited" | "waiting" | "queued" | "sent back" | "note" => "yellow",
-        "exited" | "stalled" | "failed" | "refused" | "expired" | "problem" => "red",
-        "unknown" => "magenta",
-        _ => return None,
-    })
-}
-
 impl Display {
     pub fn new(home: &Home) -> Self {
         Self {
@@ -77,7 +65,7 @@ impl Display {
             let (name, state) = (&agent.name, session.state());
             let task = tasks.iter().find(|task| task.is_for(name));
             let task = task.map(|task| format!(" {}: {}", task.id, text::line(&task.title, 60))).unwrap_or_default();
-            let colour = colour(&state.to_string()).unwrap_or("default");
+            let colour = Tone::from(state).colour().unwrap_or("default");
             let border = Border {
                 format: format!("#[bold]{name}#[nobold] #[fg={colour}]{state}#[default]{}", tmux::literal(&task)),
                 needs,

@@ -1,7 +1,7 @@
 //! Work that may take long, each piece on a thread and a store connection of its own.
 
-use super::SWEEP;
 use super::log::log;
+use crate::core::session::SWEEP;
 use crate::service::Team;
 use crate::service::home::Home;
 use anyhow::Result;
@@ -30,7 +30,7 @@ impl Jobs {
             if let Err(error) = &outcome {
                 log(&anyhow::anyhow!("{name}: {error:#}"));
                 // Whatever started it would start it again at once.
-                std::thread::sleep(SWEEP);
+                std::thread::sleep(SWEEP.duration());
             }
             running.lock().map(|mut running| running.remove(&name)).ok();
             outcome.map(|team| team.poke()).ok();

@@ -10,7 +10,7 @@ mod watcher;
 mod work;
 
 use crate::config::Config;
-use crate::core::session::{Input, Session};
+use crate::core::session::{Input, SWEEP, Session};
 use crate::git::drivers;
 use crate::model::{Actor, AgentName, Span, Timestamp};
 use crate::pane::{self, Pane};
@@ -35,8 +35,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant, SystemTime};
 use watcher::{Verdict, Watcher};
 
-/// How often every pane is checked for life and output.
-const SWEEP: Duration = Duration::from_secs(1);
 const AFTER_ERROR: Duration = Duration::from_millis(200);
 /// How long errors in a row may go on before the person is told.
 const ERRORS_LAST: Duration = Duration::from_secs(3);
@@ -157,7 +155,7 @@ impl Courier {
         };
         let is_sweep_due = Instant::now() >= self.next_sweep;
         if is_sweep_due || members.iter().any(has_new_pane) {
-            self.next_sweep = Instant::now() + SWEEP;
+            self.next_sweep = Instant::now() + SWEEP.duration();
             if !self.sweep(&members)? {
                 return Ok(None);
             }

@@ -166,7 +166,7 @@ impl Watcher {
         self.due = session.next_look(&self.pace(), cx.now).map(|wait| Instant::now() + wait.duration());
         let Some(planned) = planned else {
             self.has_pasted &= session.has_line_in_flight() && holds != Holds::Draft;
-            let may_close = session.closes_after_report() && session.can_be_ended(holds, has_waking, cx.now);
+            let may_close = session.is_free_to_close() && session.can_be_ended(holds, has_waking, cx.now);
             return Ok(Next::Verdict(if may_close { Verdict::MayClose } else { Verdict::CarryOn }));
         };
         (self.has_pasted, self.is_erasing) = (planned.act == Act::Paste, planned.act == Act::Erase);
@@ -192,7 +192,11 @@ impl Watcher {
                 fifo::tell(&team.home.channel(&self.name), &shown);
                 return Ok(Verdict::CarryOn);
             }
-            Act::Paste => Stroke::Line { text: line, known: self.takes_brackets },
+            Act::Paste => Stroke::Line {
+                text: line,
+                known: self.takes_brackets,
+                then: self.rules.as_ref().map_or("", Rules::after_paste),
+            },
             Act::Enter => Stroke::Enter,
             Act::Erase => Stroke::Erase(line),
         };

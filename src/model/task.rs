@@ -1,6 +1,8 @@
 //! Tasks, and the states that they pass through.
 
-use super::{AgentName, Check, Hold, Landing, MessageId, Party, Patch, Setback, Stage, TaskId, Terms, Timestamp, Work};
+use super::{
+    AgentName, Check, Hold, Landing, MessageId, Party, Patch, Setback, Span, Stage, TaskId, Terms, Timestamp, Work,
+};
 use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
@@ -168,8 +170,8 @@ pub struct Task {
     pub reviews: Option<TaskId>,
     /// When it first reached a worker, since it was added or retried.
     pub started_at: Option<Timestamp>,
-    /// When its timeout began to count. A wait that is not its worker's doing starts that afresh.
-    pub timed_from: Option<Timestamp>,
+    #[serde(default)]
+    pub clock: Clock,
     /// Missing in a shared checkout.
     pub work: Option<Work>,
     pub check: Option<Check>,
@@ -181,6 +183,25 @@ pub struct Task {
     pub hold: Option<Hold>,
     /// For an item of a backlog, and for its reviews. Nobody is told of these: the backlog looks after them.
     pub tending: Option<Tending>,
+}
+
+/// What a task's timeout counts. A wait that is not its worker's doing stops it, and it then starts afresh.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Clock {
+    #[default]
+    Stopped,
+    RunsSince(Timestamp),
+}
+
+impl Clock {
+    /// Starts it, unless it runs.
+    pub fn running(self, now: Timestamp) -> Self {
+        if self == Self::Stopped { Self::RunsSince(now) } else { self }
+    }
+
+    pub fn has_reached(self, limit: Span, now: Timestamp) -> bool {
+        matches!(self, Self::RunsSince(start) if now >= start + limit)
+    }
 }
 
 /// The second chances that a backlog's task has had.
@@ -207,7 +228,7 @@ impl Task {
             terms: Terms::default(),
             reviews: None,
             started_at: None,
-            timed_from: None,
+            clock: Clock::Stopped,
             work: None,
             check: None,
             returns: 0,
@@ -354,6 +375,6 @@ impl Task {
 
     pub fn ended(self, outcome: Outcome, at: Timestamp) -> Self {
         let state = TaskState::Ended { outcome, worker: self.worker().cloned(), at };
-        Self { state, landing: None, hold: None, timed_from: None, ..self }
+        Self { state, landing: None, hold: None, clock: Clock::Stopped, ..self }
     }
 }

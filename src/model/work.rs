@@ -182,7 +182,7 @@ pub enum Obstacle {
     UncommittedChanges,
     RedBase,
     /// Work goes on at a result that it was built on, or in the checkout that it shares.
-    EarlierTask,
+    OtherWork,
     /// Such as a signer that wants a passphrase, or no fence.
     Trouble,
 }

@@ -78,7 +78,7 @@ pub fn roster(view: &View) -> Result<Roster> {
 
 /// How one agent stands.
 #[derive(Serialize, Deserialize)]
-pub struct Standing {
+pub struct AgentDetails {
     pub name: AgentName,
     pub label: String,
     pub program: String,
@@ -89,12 +89,12 @@ pub struct Standing {
     pub pane: Option<String>,
 }
 
-pub fn standing(view: &View, agent: &Agent) -> Result<Standing> {
+pub fn details(view: &View, agent: &Agent) -> Result<AgentDetails> {
     let session = view.db.session(&agent.name)?;
     let is_expecting = session.state() == State::Idle
         && matches!(session.held(), None | Some(Reason::Busy))
         && session.wants_turn(view.db.has_waking(&agent.name)?);
-    Ok(Standing {
+    Ok(AgentDetails {
         name: agent.name.clone(),
         label: view.home.label(&agent.name),
         program: agent.program.clone(),

@@ -2,10 +2,10 @@
 
 use super::agents::{self, AgentRow};
 use super::home::Home;
-use super::mail::{Receipt, receipt};
+use super::mail::{Receipt, questions, receipt};
 use super::needs::{self, NeedRow};
 use super::{Team, View, remote};
-use crate::model::{AgentName, MessageId, Progress, Spend, Task, TaskId, TeamName, Timestamp, Way};
+use crate::model::{AgentName, Message, MessageId, Progress, Spend, Task, TaskId, TeamName, Timestamp, Way};
 use crate::store::messages::Body;
 use crate::sys::{disk, files};
 use anyhow::Result;
@@ -55,7 +55,7 @@ pub struct TaskCard {
 }
 
 impl TaskCard {
-    fn of(view: &View, task: Task, spend: Spend) -> Self {
+    fn of(view: &View, task: Task, spend: Spend, questions: &[Message]) -> Self {
         let is_lost = |&id: &TaskId| {
             view.db.task(id).is_ok_and(|need| matches!(need.progress(), Progress::Failed | Progress::Cancelled))
         };
@@ -64,7 +64,7 @@ impl TaskCard {
             id: task.id,
             agent: task.worker().cloned(),
             way: task.way(),
-            reason: super::tasks::reason(view, &task).unwrap_or_default(),
+            reason: super::tasks::reason(&task, questions),
             started_at: task.started_at,
             ended_at: task.ended_at(),
             spend,
@@ -100,9 +100,10 @@ impl Board {
 
     fn read(view: &View) -> Result<Self> {
         let spent: HashMap<TaskId, Spend> = view.db.spent_on_tasks()?.into_iter().collect();
+        let questions = questions::live(view)?;
         let card = |task: Task| {
             let spend = spent.get(&task.id).copied().unwrap_or_default();
-            TaskCard::of(view, task, spend)
+            TaskCard::of(view, task, spend, &questions)
         };
         let mut tasks: Vec<TaskCard> =
             view.db.recent_tasks(FINISHED_SHOWN)?.into_iter().chain(view.db.unlanded_tasks()?).map(card).collect();

@@ -50,7 +50,7 @@ pub(super) fn handle_and(
 fn answer(view: &View, actor: &Actor, query: &Query) -> Result<Value> {
     Ok(match query {
         Query::Who => to_value(agents::roster(view)?),
-        Query::Agent { name } => to_value(agents::standing(view, &addresses::by_name_or_pane(view, actor, name)?)?),
+        Query::Agent { name } => to_value(agents::details(view, &addresses::by_name_or_pane(view, actor, name)?)?),
         Query::Show { id } => to_value(reading::show(view, actor, *id)?),
         Query::Log { after, limit, whole_bodies } => to_value(reading::log(view, *after, *limit, *whole_bodies)?),
         Query::Tasks => to_value(tasks::list(view)?),
@@ -92,7 +92,7 @@ fn apply(cx: &Change, actor: &Actor, edit: &Edit, submission: Submission) -> Res
         Edit::CollectReport { id } => to_value(ending::collect_report(cx, actor, *id)?),
         Edit::Claim { paths } => to_value(room::claim(cx, actor, paths)?),
         Edit::Unclaim { paths } => to_value(room::unclaim(cx, actor, paths)?),
-        Edit::Note { name, body } => to_value(agents::standing(cx, &room::note(cx, actor, name, body)?)?),
+        Edit::Note { name, body } => to_value(agents::details(cx, &room::note(cx, actor, name, body)?)?),
         Edit::OpenInbox { with_read, with_surroundings } => {
             to_value(reading::open_inbox(cx, actor, *with_read, *with_surroundings)?)
         }

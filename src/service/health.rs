@@ -18,7 +18,7 @@ pub enum Fault {
     CourierFails(String),
     #[display("it runs on the last config that was right, and can start no new worker: {_0}")]
     BadConfig(String),
-    #[display("the disk that holds {_0} is full, so its work waits; free some space")]
+    #[display("its work waits, since {_0}")]
     FullDisk(String),
 }
 
@@ -35,8 +35,8 @@ pub fn has_live_pane(home: &Home) -> bool {
 fn full_disk(home: &Home) -> Option<Fault> {
     home.disks()
         .into_iter()
-        .find(|folder| disk::is_full(folder))
-        .map(|folder| Fault::FullDisk(folder.display().to_string()))
+        .find_map(|folder| disk::ensure_room(folder).err())
+        .map(|full| Fault::FullDisk(full.to_string()))
 }
 
 pub fn fault(home: &Home) -> Option<Fault> {

@@ -7,7 +7,7 @@ use super::{Change, Team, backlog, remote};
 use crate::config::Config;
 use crate::git::Checkout;
 use crate::kinds;
-use crate::model::{Party, Progress, Status, Task, TaskId};
+use crate::model::{Clock, Party, Progress, Status, Task, TaskId};
 use crate::store::agents::Member;
 use crate::store::messages::Pick;
 use crate::sys::clock;
@@ -32,7 +32,7 @@ pub(super) fn create(config: &Config, errand: Errand, worker: &str, unattended: 
 pub fn wake(team: &mut Team) -> Result<()> {
     if !team.home.is_running() {
         // The time in which nothing ran does not count towards a timeout.
-        let stop_clock = |cx: &Change, task: Task| cx.tx.update_task(&Task { timed_from: None, ..task });
+        let stop_clock = |cx: &Change, task: Task| cx.tx.update_task(&Task { clock: Clock::Stopped, ..task });
         team.write(|cx| cx.db.live_tasks()?.into_iter().try_for_each(|task| stop_clock(cx, task)))?;
     }
     if binaries::refresh(&team.home)? {

@@ -217,7 +217,7 @@ fn of_backlog(view: &View, situation: &Situation) -> Option<Need> {
 fn of_holds(view: &View, live: &[Task]) -> Result<Vec<Need>> {
     let (queued, mut held) = (view.db.tasks_to_land()?, BTreeMap::<&str, Vec<TaskId>>::new());
     for task in live.iter().chain(queued.iter().filter(|task| !task.is_live())) {
-        let hold = task.hold.as_ref().filter(|hold| hold.obstacle != Obstacle::EarlierTask);
+        let hold = task.hold.as_ref().filter(|hold| hold.obstacle != Obstacle::OtherWork);
         hold.iter().for_each(|hold| held.entry(&hold.why).or_default().push(task.id));
     }
     let need = |(why, ids): (&str, Vec<TaskId>)| {

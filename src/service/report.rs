@@ -69,7 +69,7 @@ fn read(view: &View, actor: &Actor) -> Result<Report> {
         branch: branch.map(|branch| short(&branch).into()),
         items: backlog.map(|_| view.db.tally()).transpose()?,
         needs: needs::rows_for(view, actor)?,
-        tasks: tasks.into_iter().map(|task| tasks::row(view, task)).collect::<Result<_>>()?,
+        tasks: tasks::rows(view, tasks)?,
         agents,
         tokens,
         dollars,

@@ -18,7 +18,7 @@ pub enum Request {
 pub enum Query {
     /// [`Roster`](super::agents::Roster).
     Who,
-    /// [`Standing`](super::agents::Standing). The name may also be the id of a pane.
+    /// [`AgentDetails`](super::agents::AgentDetails). The name may also be the id of a pane.
     Agent { name: String },
     /// [`Shown`](super::mail::reading::Shown).
     Show { id: Id },
@@ -108,7 +108,7 @@ pub enum Edit {
     Unclaim {
         paths: Vec<PathBuf>,
     },
-    /// [`Standing`](super::agents::Standing), of the agent that the note is for.
+    /// [`AgentDetails`](super::agents::AgentDetails), of the agent that the note is for.
     Note {
         name: String,
         body: String,

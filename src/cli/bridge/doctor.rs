@@ -1,6 +1,6 @@
 //! `tmux-bridge doctor`: which server the bridge would use, and why it may not answer.
 
-use crate::cli::doctor::Report;
+use crate::cli::doctor::{Grade, Report};
 use crate::tmux::{self, Tmux};
 use crate::{pane, sys};
 use anyhow::{Result, anyhow, ensure};
@@ -17,11 +17,11 @@ pub fn run(tmux: &Tmux, json: bool) -> Result<()> {
     match pane::table(tmux, ["version", "pid"]) {
         Ok(panes) => {
             let [server, pid] = panes.first().map(|(_, row)| row.clone()).unwrap_or_default();
-            report.add("ok", "server", format!("{socket} (from {source}), {} panes", panes.len()));
+            report.add(Grade::Ok, "server", format!("{socket} (from {source}), {} panes", panes.len()));
             if server != version {
                 let fix = "put the server's tmux first on PATH, or restart the server";
                 report.add(
-                    "problem",
+                    Grade::Problem,
                     "versions",
                     format!("version mismatch: the server is tmux {server} and the client is {version}; {fix}"),
                 );

@@ -7,7 +7,7 @@ use crate::cli::caller::{self, Caller};
 use crate::cli::{agents, mail, output};
 use crate::model::{Error, ErrorKind};
 use crate::pane::input;
-use crate::service::agents::Standing;
+use crate::service::agents::AgentDetails;
 use crate::service::folder::Folder;
 use crate::service::home::Home;
 use crate::sys;
@@ -27,7 +27,7 @@ pub fn within(target: &str, command: &Command, json: bool) -> Result<bool> {
             .downcast_ref::<Error>()
             .is_some_and(|error| matches!(error.kind, ErrorKind::NotFound | ErrorKind::Refused))
     };
-    match agents::standing(&caller, target) {
+    match agents::details(&caller, target) {
         Ok(agent) => in_team(&caller, &own, &agent, target, command, json).map(|()| true),
         Err(error) if !is_unknown(&error) => Err(error),
         Err(_) if is_peer => bail!("{target} is not in your team now; run `orca who`"),
@@ -36,7 +36,14 @@ pub fn within(target: &str, command: &Command, json: bool) -> Result<bool> {
 }
 
 /// An agent's commands towards its own team, none of which touches tmux.
-fn in_team(caller: &Caller, own: &Folder, agent: &Standing, target: &str, command: &Command, json: bool) -> Result<()> {
+fn in_team(
+    caller: &Caller,
+    own: &Folder,
+    agent: &AgentDetails,
+    target: &str,
+    command: &Command,
+    json: bool,
+) -> Result<()> {
     let (name, pane) = (&agent.name, agent.pane.as_deref().unwrap_or_default());
     let ledger = || Ledger::open(&own.outbox(), name);
     match command {

@@ -3,9 +3,8 @@
 use super::pages::{self, Page};
 use super::rows::{Item, Row};
 use super::{Prompt, State, keys};
-use crate::cli::{mail, output};
-use crate::courier::display;
-use crate::model::{Timestamp, Way, count_of_tokens};
+use crate::cli::{agents, mail, output};
+use crate::model::{Timestamp, Tone, Way, count_of_tokens};
 use crate::service::agents::AgentRow;
 use crate::service::board::{Board, TaskCard};
 use crate::sys::text;
@@ -27,9 +26,8 @@ fn tinted(text: String, colour: Option<&str>) -> Span<'static> {
     Span::styled(text, colour.map_or(Style::new(), |colour| Style::new().fg(colour)))
 }
 
-fn state(name: impl ToString, width: usize) -> Span<'static> {
-    let name = name.to_string();
-    tinted(format!("{name:width$} "), display::colour(name.split(" (").next().unwrap_or_default()))
+fn state((name, tone): (String, Tone), width: usize) -> Span<'static> {
+    tinted(format!("{name:width$} "), tone.colour())
 }
 
 fn section(frame: &mut Frame, area: Rect, title: &str, lines: Vec<Line>) {
@@ -185,7 +183,7 @@ fn agent_spans(name: String, agent: &AgentRow, board: &Board) -> Vec<Span<'stati
     let waits = agent.reason.map(|reason| format!("(mail waits: {reason}) "));
     vec![
         format!("{name}{:8} ", text::line(&agent.kind, 12)).into(),
-        if agent.closed { state("closed", 8) } else { state(agent.state, 8) },
+        state(agents::shown_state(agent), 8),
         format!("{:>4} ", Timestamp::now() - agent.since).into(),
         text::printable(&(waits.unwrap_or_default() + &task.unwrap_or_default())).into(),
         text::line(agent.branch.as_deref().unwrap_or_default(), 40).dim(),
@@ -199,7 +197,7 @@ fn task_spans(name: String, task: &TaskCard) -> Vec<Span<'static>> {
     let reason = task.reason.as_ref().map(|reason| format!(" ({})", text::line(reason, LONGEST_LINE)));
     vec![
         format!("{:>3} ", task.id).into(),
-        state(task.way, 9),
+        state((task.way.to_string(), task.way.into()), 9),
         name.into(),
         format!("{:>4} {:>9} ", time.unwrap_or_default(), tokens.unwrap_or_default()).dim(),
         text::line(&task.title, LONGEST_LINE).into(),
@@ -213,7 +211,11 @@ fn mail_lines(boards: &[&Board]) -> Vec<Line<'static>> {
     let line = |receipt: &&crate::service::mail::Receipt| {
         let route = text::line(&format!("#{} {} > {}", receipt.id, receipt.from, receipt.to), 40);
         let body = text::line(&receipt.body, LONGEST_LINE);
-        Line::from(vec![format!("  {route:24} ").into(), state(mail::standing_of(receipt), 9), body.into()])
+        Line::from(vec![
+            format!("  {route:24} ").into(),
+            state((mail::standing_of(receipt), receipt.state.into()), 9),
+            body.into(),
+        ])
     };
     receipts.iter().map(line).collect()
 }

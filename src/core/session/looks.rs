@@ -11,6 +11,8 @@ const STILL_SCREEN_ENDS_TURN: Span = Span::seconds(1);
 const SILENT_HOOKS_END_TURN: Span = Span::seconds(10);
 /// Where hooks tell of every ending, one may still have been lost.
 const LOST_HOOK_ENDS_TURN: Span = Span::seconds(90);
+/// And a new conversation's first prompt may never be taken up.
+const FIRST_PROMPT_TAKES: Span = Span::seconds(30);
 /// How long subagents may show no sign of life before their agent counts as idle.
 const SUBAGENT_SILENCE: Span = Span::seconds(60);
 /// How long after its launch a screen that no rule knows, and one that a rule calls starting, count as a start.
@@ -115,6 +117,24 @@ impl Session {
         screen_is_still || hooks_are_silent
     }
 
+    /// The prompt that it was started with has not reached a hook. A slow agent shows that in its box, and then an idle screen.
+    fn awaits_first_prompt(&self) -> bool {
+        self.process.awaits_history && self.turn.is_open() && self.handed_at < self.process.launched_at
+    }
+
+    /// Whether a turn goes on although the screen looks idle, since a hook would have told of its end.
+    fn hooks_overrule(&self, look: &Look, now: Timestamp) -> bool {
+        let patience = match self.turn.id() {
+            Some(_) => LOST_HOOK_ENDS_TURN,
+            None if self.awaits_first_prompt() && self.conversation.id.is_none() => FIRST_PROMPT_TAKES,
+            None => return false,
+        };
+        look.hooks_tell_endings
+            && look.state == State::Idle
+            && look.ending.is_none()
+            && !now.is_past(self.active_at(), patience)
+    }
+
     fn observe(&mut self, look: &Look, now: Timestamp) {
         if look.changed {
             self.output_at = now;
@@ -122,11 +142,7 @@ impl Session {
         let at_rest = matches!(look.state, State::Idle | State::Limited);
         let was_busy = matches!(self.state, State::Working | State::Blocked) && self.delivery != Delivery::Blind;
         let mut ending = look.ending.filter(|_| was_busy);
-        let is_overruled = look.hooks_tell_endings
-            && self.turn.id().is_some()
-            && look.state == State::Idle
-            && look.ending.is_none()
-            && !now.is_past(self.active_at(), LOST_HOOK_ENDS_TURN);
+        let is_overruled = self.hooks_overrule(look, now);
         if self
             .turn
             .compare_with_screen(at_rest && !is_overruled, now)
@@ -151,6 +167,10 @@ impl Session {
             if self.delivery == Delivery::Typed && now.is_past(self.handed_at, MAIL_STARTS_WORK_WITHIN) {
                 self.person_typed();
             }
+        }
+        // Without hooks, a turn can reach a dialog between two looks.
+        if (self.state, state, self.delivery) == (State::Idle, State::Blocked, Delivery::Typed) {
+            self.turn.note_ending(None, "");
         }
         self.process.has_draft = look.holds == Holds::Draft && self.ring.is_quiet() && self.delivery != Delivery::Blind;
         if self.process.has_draft && look.changed {
@@ -206,8 +226,11 @@ impl Session {
     /// The next act, or why waking mail must wait. `wanted` says that there is such mail.
     fn next_act(&self, look: &Look, wanted: bool, now: Timestamp) -> Result<Option<Act>, Reason> {
         // A line of ours that cannot be submitted must not end up in the person's next prompt.
-        let is_needless =
-            self.state == State::Working && self.delivery != Delivery::Blind || self.state == State::Idle && !wanted;
+        let is_needless = match self.state {
+            State::Working => self.delivery != Delivery::Blind && !self.awaits_first_prompt(),
+            State::Idle => !wanted,
+            _ => false,
+        };
         if look.holds == (Holds::Ours { erasable: true })
             && is_needless
             && !self.ring.is_submitted()

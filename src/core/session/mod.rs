@@ -18,7 +18,7 @@ mod turn;
 pub use hooks::{Hook, HookEvent, Prompt, Speaker};
 pub use looks::{Holds, Line, Look};
 pub use offers::{Fate, Finding, Inquiry, Log, Occasion, Taken};
-pub use queries::Pace;
+pub use queries::{Pace, SWEEP};
 pub use ring::{Act, Planned};
 
 use crate::model::{Delivery, MessageId, Party, Reason, Span, State, Timestamp};

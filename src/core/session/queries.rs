@@ -18,8 +18,8 @@ const WORK_TAKES: Span = Span::seconds(10);
 /// How long a bare input box may mean that the earlier conversation has yet to be drawn.
 const HISTORY_SHOWS_WITHIN: Span = Span::seconds(20);
 
-/// Looks that would be further apart than this are left to the courier's sweep.
-const SWEEP: Span = Span::seconds(1);
+/// How often the courier checks every pane for life and output. Looks that would be further apart are left to that.
+pub const SWEEP: Span = Span::seconds(1);
 /// The least waits between looks. Looking sooner would take the processor from an agent that is waking or starting.
 const LOOK_AFTER_TYPING: Span = Span::millis(10);
 const LOOK_AFTER_RING: Span = Span::millis(250);
@@ -78,7 +78,12 @@ impl Session {
     }
 
     pub fn closes_after_report(&self) -> bool {
-        self.process.closes_after_report && !self.process.has_draft
+        self.process.closes_after_report
+    }
+
+    /// It closes after its report, and the person is not writing to it.
+    pub fn is_free_to_close(&self) -> bool {
+        self.closes_after_report() && !self.process.has_draft
     }
 
     pub fn conversation(&self) -> Option<&str> {
@@ -235,7 +240,7 @@ impl Session {
         self.state == State::Idle
             && !pace.has_mail
             && self.offers.is_empty()
-            && !self.closes_after_report()
+            && !self.is_free_to_close()
             && !is_awaited
             && !self.is_stalled()
     }

@@ -353,9 +353,9 @@ fn a_draft_keeps_a_worker_open_only_while_it_is_there() {
     let mut agent = Agent::idle();
     agent.step(Look { changed: true, ..idle(Holds::Draft) }, false, secs(0));
     agent.step(idle(Holds::Draft), false, secs(1));
-    assert!(!agent.0.closes_after_report());
+    assert!(agent.0.closes_after_report() && !agent.0.is_free_to_close());
     agent.step(Look { changed: true, ..idle(Holds::Nothing) }, false, secs(2));
-    assert!(agent.0.closes_after_report());
+    assert!(agent.0.is_free_to_close());
 }
 
 #[test]
@@ -393,4 +393,24 @@ fn at_an_unknown_screen_only_a_channel_rings_and_only_once_the_turn_has_ended() 
         }
         assert_eq!([2, 9].map(|at| agent.act(look.clone(), true, secs(at))), [wanted, None]);
     }
+}
+
+#[test]
+fn a_slow_agent_keeps_its_first_prompt_and_is_rung_only_if_that_never_starts_a_turn() {
+    let mut agent = Agent(Session::new(true, secs(0)));
+    agent.apply(Input::Launching { delivery: Delivery::Hooks, resumes: None, has_prompt: true }, secs(0));
+    let look = |holds| Look { hooks_tell_endings: true, ..idle(holds) };
+    assert_eq!([5, 7, 20].map(|at| agent.act(look(OURS), true, secs(at))), [None; 3]);
+    assert_eq!(agent.0.state(), State::Working);
+    assert_eq!([30, 32].map(|at| agent.act(look(Holds::Nothing), true, secs(at))), [None, Some(Act::Paste)]);
+}
+
+#[test]
+fn an_earlier_error_does_not_hide_a_refusal_from_an_agent_without_hooks() {
+    let mut agent = Agent::started(Delivery::Typed);
+    let ended = |ending| Look { ending: Some(ending), ..idle(Holds::Nothing) };
+    agent.step(screen(State::Working, Holds::Nothing), false, secs(0));
+    agent.step(ended(Ending::Error), false, secs(1));
+    agent.step(screen(State::Blocked, Holds::NoBox), false, secs(2));
+    assert_eq!([3, 14].map(|at| agent.act(ended(Ending::Interrupted), true, secs(at))), [None, Some(Act::Paste)]);
 }

@@ -169,8 +169,8 @@ export const Orca = async ({ client, directory }) => {
       // A failed turn is idle twice, and a prompt between the two may be stored and never answered.
       if (type === "session.status" && properties.status.type === "busy") running ||= unheard;
       if (type === "session.idle" && running) {
-        // A turn that the person cut short gets no hook; orca sees it on the screen.
-        if (!cutShort) void hook(error ? "failure" : "stop", { last_assistant_message: error ?? words, unheard });
+        if (cutShort) void hook("interrupt");
+        else void hook(error ? "failure" : "stop", { last_assistant_message: error ?? words, unheard });
         [running, words, notices, error, cutShort] = [false, "", "", undefined, false];
       }
     },

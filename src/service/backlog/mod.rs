@@ -11,7 +11,7 @@ use super::{Change, Team, View, usage};
 use crate::core::backlog::{self, Move, Situation, Worker};
 use crate::core::results::has_timed_out;
 use crate::model::{
-    Assignee, Backlog, Blocker, CommitId, Halt, NewWorker, Party, Task, TaskId, TaskState, Tending, Terms,
+    Assignee, Backlog, Blocker, Clock, CommitId, Halt, NewWorker, Party, Task, TaskId, TaskState, Tending, Terms,
     count_of_tokens,
 };
 use crate::store::agents::Member;
@@ -59,7 +59,7 @@ pub fn has_settled(team: &Team) -> Result<bool> {
     team.read(|view| {
         let live = view.db.live_tasks()?;
         let is_leaving = |Member { agent, session }: &Member| {
-            let is_kept = session.is_alive() && !session.closes_after_report();
+            let is_kept = session.is_alive() && !session.is_free_to_close();
             agent.is_for_one_task && !is_kept && !live.iter().any(|task| task.is_for(&agent.name))
         };
         Ok(situation(view)?.is_none_or(|situation| situation.is_at_rest())
@@ -112,9 +112,8 @@ fn carry_out(
             let task = cx.db.task(id)?;
             let name = task.worker().context("it has no worker")?.clone();
             let session = cx.db.session(&name)?;
-            let said =
-                Some(session.last_words()).filter(|words| !words.is_empty()).or(screens.get(&id).map(String::as_str));
-            let (how, words) = (supervise::how_it_stopped(&session), supervise::last_words(said.unwrap_or_default()));
+            let screen = screens.get(&id).map_or("", String::as_str);
+            let (how, words) = (supervise::how_it_stopped(&session), supervise::last_words(&session, screen));
             ending::fail(cx, task, &format!("{name} {how} without reporting, even after a reminder.{words}"))
         }
         Move::NoteLimit { program, until } => {
@@ -130,8 +129,8 @@ fn carry_out(
             let Some(frozen) = saved.remove(&id) else { return Ok(()) };
             put_back(cx, saving::noted(cx.db.task(id)?, frozen), "its worker is at a usage limit")
         }
-        Move::StopClock(id) => cx.tx.update_task(&Task { timed_from: None, ..cx.db.task(id)? }),
-        Move::StartClock(id) => cx.tx.update_task(&Task { timed_from: Some(cx.now), ..cx.db.task(id)? }),
+        Move::StopClock(id) => cx.tx.update_task(&Task { clock: Clock::Stopped, ..cx.db.task(id)? }),
+        Move::StartClock(id) => cx.tx.update_task(&Task { clock: Clock::RunsSince(cx.now), ..cx.db.task(id)? }),
         Move::HaltAtBudget => change(cx, |backlog| backlog.halt = Some(Halt::Budget)),
     }
 }

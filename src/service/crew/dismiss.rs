@@ -23,7 +23,7 @@ pub fn is_due(view: &View, Member { agent, session }: &Member, live: &[Task]) ->
     Ok(match view.db.last_task(&agent.name)? {
         _ if !session.is_alive() => true,
         Some(task @ Task { state: TaskState::Ended { at, .. }, .. }) if task.progress() == Progress::Done => {
-            session.closes_after_report() && view.now.is_past(at, LAST_TURN_TAKES)
+            session.is_free_to_close() && view.now.is_past(at, LAST_TURN_TAKES)
         }
         _ => true,
     })

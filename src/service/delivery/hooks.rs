@@ -97,7 +97,8 @@ fn hook_of(event: &Event) -> Option<Hook> {
         Moment::Prompt => {
             let prompt = match event.prompt.trim() {
                 RING => Prompt::Ring,
-                words if words.ends_with(RING) || event.is_automatic() => Prompt::Automatic,
+                // A ring may have been doubled, or partly erased.
+                words if words.ends_with(RING) || RING.starts_with(words) || event.is_automatic() => Prompt::Automatic,
                 words => Prompt::Person(words.into()),
             };
             HookEvent::Prompt { prompt, transcript_length: transcripts::length(event.transcript.as_deref()) }

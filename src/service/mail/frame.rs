@@ -6,6 +6,8 @@ use crate::sys::text;
 
 /// What is typed or submitted to wake an agent. No sender has a say in it.
 pub const RING: &str = "[orca] mail waiting (run orca inbox if none is shown)";
+/// In characters, of what orca adds to a message: a report's evidence, or a question's options.
+pub const LONGEST_APPENDIX: usize = 1200;
 
 pub struct Frames {
     pub tag: String,
@@ -43,13 +45,13 @@ pub fn how_to_answer(message: &Message) -> Option<String> {
 pub fn appendix(purpose: &Purpose) -> Option<String> {
     match purpose {
         Purpose::Report { evidence, .. } if !evidence.is_empty() => {
-            Some(format!("orca's evidence: {}", text::line(evidence, 1200)))
+            Some(format!("orca's evidence: {}", text::line(evidence, LONGEST_APPENDIX)))
         }
         Purpose::Question { options, default, .. } if !options.is_empty() || default.is_some() => {
             let numbered = options.iter().zip(1..).map(|(option, n)| format!("{n}. {option}"));
             let parts: Vec<String> =
                 numbered.chain(default.iter().map(|default| format!("default: {default}"))).collect();
-            Some(format!("options: {}", text::line(&parts.join(", "), 1200)))
+            Some(format!("options: {}", text::line(&parts.join(", "), LONGEST_APPENDIX)))
         }
         _ => None,
     }

@@ -5,7 +5,7 @@ use crate::core::session::{Input, Outline};
 use crate::model::{
     Agent, AgentName, Assignee, MAX_BODY, Message, Outcome, Party, Purpose, Reason, Role, Status, Task, TaskState,
 };
-use crate::service::mail::{consent, exchange};
+use crate::service::mail::{consent, exchange, frame};
 use crate::service::results::submit;
 use crate::service::tasks::{self, HANDOFF, ending};
 use crate::service::{Change, View, sessions};
@@ -132,7 +132,13 @@ fn from_host(cx: &Change, peer: &str, to: &Party, mut copy: Message) -> Result<M
             };
             match cx.db.find_task(task)?.filter(is_current) {
                 Some(task) => {
-                    let submission = submit::from_host(cx, &task, text::line(evidence, 1200), frozen.clone(), failed)?;
+                    let submission = submit::from_host(
+                        cx,
+                        &task,
+                        text::line(evidence, frame::LONGEST_APPENDIX),
+                        frozen.clone(),
+                        failed,
+                    )?;
                     ending::take_report(cx, task, copy.from.clone(), &copy.body, failed, submission)?;
                     // Its giver gets the report from here, once that is true.
                     (copy.status, copy.open) = (Status::Delivered, false);

@@ -282,7 +282,7 @@ fn wait_for(cx: &Change, mut task: Task, need: Task) -> Result<()> {
         Progress::Done if need.landing.is_none() => {
             (Obstacle::Trouble, format!("which must land first; run `orca land {id}`"))
         }
-        _ => (Obstacle::EarlierTask, "which must land first".into()),
+        _ => (Obstacle::OtherWork, "which must land first".into()),
     };
     hold(cx, task, obstacle, format!("it was built on task {id}, {why}"))
 }

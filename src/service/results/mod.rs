@@ -14,7 +14,7 @@ pub mod verify;
 use super::tasks::{self, ending};
 use super::{Change, View, mail};
 use crate::core::results::{self, MOST_RETURNS};
-use crate::model::{Agent, Check, Objection, Obstacle, Party, Progress, Setback, Stage, Task, TaskState};
+use crate::model::{Agent, Check, Clock, Objection, Obstacle, Party, Progress, Setback, Stage, Task, TaskState};
 use crate::store::events::Topic;
 use crate::worktree::short;
 use anyhow::{Context, Result};
@@ -34,8 +34,8 @@ pub fn own_tree_of(view: &View, agent: &Agent) -> Result<Option<String>> {
 pub fn go_on(cx: &Change, task: Task, passed: Option<Stage>, may_have_check: bool) -> Result<Task> {
     let worker = task.worker().context("it has no worker")?.clone();
     // In a backlog, a long queue or a reviewer's wait must not fail work that is finished.
-    let timed_from = task.timed_from.or(Some(cx.now)).filter(|_| !task.is_tended());
-    let mut task = Task { hold: None, setback: None, timed_from, ..task };
+    let clock = if task.is_tended() { Clock::Stopped } else { task.clock.running(cx.now) };
+    let mut task = Task { hold: None, setback: None, clock, ..task };
     let Some(mut stage) = results::next_stage(&task, passed, may_have_check) else {
         let report = cx.db.task_texts(task.id)?.1.unwrap_or_default();
         return ending::settle(cx, task, (&worker).into(), &report, false);
@@ -125,13 +125,13 @@ pub fn hold(cx: &Change, mut task: Task, obstacle: Obstacle, why: String) -> Res
         cx.tx.record(Topic::Task, Party::Orca, &format!("task {} waits: {why}", task.id), cx.now)?;
         let waiter = task.landing.as_ref().map_or(&task.giver, |landing| &landing.by);
         // The person sees it among their needs.
-        if obstacle != Obstacle::EarlierTask && *waiter != Party::Person && !task.handoff {
+        if obstacle != Obstacle::OtherWork && *waiter != Party::Person && !task.handoff {
             landing::tell(cx, waiter, task.id, &words)?;
         }
     }
     cx.tx.update_task(&Task {
         hold: Some(results::hold(task.hold.as_ref(), obstacle, why, cx.now)),
-        timed_from: None,
+        clock: Clock::Stopped,
         ..task
     })
 }

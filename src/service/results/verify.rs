@@ -114,7 +114,7 @@ pub fn run(team: &Team, id: TaskId) -> Result<()> {
         && let Some(why) = shares_last_check(&team.view(), &task)?
     {
         return team.write(|cx| {
-            Some(cx.db.task(id)?).filter(is_same).map_or(Ok(()), |task| hold(cx, task, Obstacle::EarlierTask, why))
+            Some(cx.db.task(id)?).filter(is_same).map_or(Ok(()), |task| hold(cx, task, Obstacle::OtherWork, why))
         });
     }
     let is_wanted = || team.store.task(id).map_or(true, |now| is_same(&now));
@@ -133,7 +133,7 @@ pub fn run(team: &Team, id: TaskId) -> Result<()> {
             Ok(Some(Finding::Refused((setback, log)))) => {
                 logs::add(cx, &task, &setback.why, &log);
                 match shares_last_check(cx, &task)? {
-                    Some(why) => hold(cx, task, Obstacle::EarlierTask, why),
+                    Some(why) => hold(cx, task, Obstacle::OtherWork, why),
                     None => send_back(cx, task, setback).map(drop),
                 }
             }

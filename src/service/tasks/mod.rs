@@ -10,9 +10,10 @@ use super::mail::{self, Letter, addresses, questions};
 use super::request::NewTask;
 use super::{Change, View, health, remote, results};
 use crate::core::schedule::{self, Candidate, Move};
+use crate::core::supervision::question_to_person;
 use crate::model::{
-    Actor, AgentName, Assignee, Blocker, Check, CommitId, Error, Gate, Id, Party, Progress, Purpose, Role, Spend, Task,
-    TaskId, TaskState, Tending, Tokens, Way,
+    Actor, AgentName, Assignee, Blocker, Check, CommitId, Error, Gate, Id, Message, Party, Progress, Purpose, Role,
+    Spend, Task, TaskId, TaskState, Tending, Tokens, Way,
 };
 use crate::store::agents::Member;
 use crate::store::events::Topic;
@@ -62,14 +63,23 @@ pub struct TaskRow {
     pub team_stopped: bool,
 }
 
-/// Why it waits, in words.
-pub fn reason(view: &View, task: &Task) -> Result<Option<String>> {
-    let open = if task.is_running() { questions::live(view)? } else { vec![] };
-    let asked = open.iter().find(|asked| asked.is_for(&Party::Person) && asked.from.agent() == task.worker());
-    Ok(asked.map(|asked| format!("it waits for the person's answer to #{}", asked.id)).or_else(|| task.reason()))
+/// Why it waits, in words. `questions` are those whose askers still wait.
+pub fn reason(task: &Task, questions: &[Message]) -> Option<String> {
+    let asked = task.worker().filter(|_| task.is_running()).and_then(|name| question_to_person(name, questions));
+    asked.map(|asked| format!("it waits for the person's answer to #{}", asked.id)).or_else(|| task.reason())
 }
 
 pub fn row(view: &View, task: Task) -> Result<TaskRow> {
+    let questions = if task.is_running() { questions::live(view)? } else { vec![] };
+    describe(view, task, &questions)
+}
+
+pub fn rows(view: &View, tasks: Vec<Task>) -> Result<Vec<TaskRow>> {
+    let questions = questions::live(view)?;
+    tasks.into_iter().map(|task| describe(view, task, &questions)).collect()
+}
+
+fn describe(view: &View, task: Task, questions: &[Message]) -> Result<TaskRow> {
     let (text, report) = view.db.task_texts(task.id)?;
     let parent =
         task.after.first().filter(|_| task.is_in_backlog()).map(|&id| view.db.find_task(id)).transpose()?.flatten();
@@ -77,7 +87,7 @@ pub fn row(view: &View, task: Task) -> Result<TaskRow> {
         .filter(|parent| parent.progress() != Progress::Done)
         .map(|parent| Blocker::After(parent.id, parent.progress()));
     let (agent, state, reason) =
-        (task.worker().cloned(), task.progress(), behind.map(|behind| behind.to_string()).or(reason(view, &task)?));
+        (task.worker().cloned(), task.progress(), behind.map(|behind| behind.to_string()).or(reason(&task, questions)));
     let Spend { tokens, dollars } = view.db.spent_on(task.id)?;
     let (way, end) = (task.way(), task.ended_at().unwrap_or(view.now));
     let (evidence, seconds) = (results::evidence(&task), task.started_at.map(|start| (end - start).as_seconds()));
@@ -114,7 +124,7 @@ pub fn row(view: &View, task: Task) -> Result<TaskRow> {
 }
 
 pub fn list(view: &View) -> Result<Vec<TaskRow>> {
-    view.db.recent_tasks(FINISHED_LISTED)?.into_iter().map(|task| row(view, task)).collect()
+    rows(view, view.db.recent_tasks(FINISHED_LISTED)?)
 }
 
 pub fn title(text: &str) -> String {
@@ -250,14 +260,7 @@ pub(super) fn start(cx: &Change, task: Task, worker: AgentName) -> Result<()> {
     cx.tx.record(Topic::Task, &worker, &format!("started task {}: {}", task.id, task.title), cx.now)?;
     let (started_at, state) = (task.started_at.or(Some(cx.now)), TaskState::Running { worker, mail, since: cx.now });
     let tending = task.tending.map(|tending| Tending { was_reminded: false, ..tending });
-    cx.tx.update_task(&Task {
-        attempt,
-        started_at,
-        timed_from: task.timed_from.or(Some(cx.now)),
-        state,
-        tending,
-        ..task
-    })
+    cx.tx.update_task(&Task { attempt, started_at, clock: task.clock.running(cx.now), state, tending, ..task })
 }
 
 fn first_words(view: &View, task: &Task, worker: &AgentName) -> Result<String> {

@@ -3,7 +3,7 @@
 use super::ending;
 use crate::core::session::{Input, Session};
 use crate::core::supervision::{self, QUIET_AFTER};
-use crate::model::{AgentName, Ending, Party, Task, Timestamp};
+use crate::model::{AgentName, Clock, Ending, Party, Task, Timestamp};
 use crate::service::mail::{self, Letter, questions};
 use crate::service::{Change, View, sessions};
 use crate::store::events::Topic;
@@ -11,12 +11,12 @@ use crate::sys::text;
 use anyhow::Result;
 use std::path::Path;
 
-pub(in crate::service) fn last_words(words: &str) -> String {
-    if words.trim().is_empty() {
-        String::new()
-    } else {
+/// What an agent said last, as a sentence to append. One without hooks has left only its `screen`.
+pub(in crate::service) fn last_words(session: &Session, screen: &str) -> String {
+    let words = [session.last_words(), screen].into_iter().find(|words| !words.trim().is_empty());
+    words.map_or(String::new(), |words| {
         format!(" Its last words, a peer's and not orca's: \"{}\"", text::line(words, 600))
-    }
+    })
 }
 
 pub(in crate::service) fn how_it_stopped(session: &Session) -> &'static str {
@@ -46,7 +46,7 @@ pub fn tell_of_silence(cx: &Change, name: &AgentName, session: &Session) -> Resu
             let body = format!(
                 "{name} {how} {}. To go on, run: orca send {name} TEXT.{}",
                 debts.join(" and "),
-                last_words(session.last_words())
+                last_words(session, "")
             );
             mail::post_to(
                 cx,
@@ -89,10 +89,10 @@ pub fn remind_of_task(cx: &Change, name: &AgentName) -> Result<()> {
     let Some(task) = super::in_hand(cx, name)? else { return Ok(()) };
     // In a backlog a restart takes a moment, and with a fresh count each time, what hangs would keep its place for ever.
     if !task.is_tended() {
-        cx.tx.update_task(&Task { timed_from: Some(cx.now), ..task.clone() })?;
+        cx.tx.update_task(&Task { clock: Clock::RunsSince(cx.now), ..task.clone() })?;
     }
     // Then the answer will wake it, and this goes along with that.
-    let fyi = questions::live(cx)?.iter().any(|asked| asked.from.is(name) && asked.is_for(&Party::Person));
+    let fyi = supervision::question_to_person(name, &questions::live(cx)?).is_some();
     let body =
         format!("You were restarted. Carry on with task {} (`orca show {}`).", task.id, super::shown_as(cx, &task));
     mail::post_to(cx, name, &mail::Letter { fyi, ..mail::Letter::new(Party::Orca, &body) }).map(drop)
@@ -105,10 +105,7 @@ pub fn died(cx: &Change, name: &AgentName, how: &str, screen: &str) -> Result<()
     exit(cx, name, true)?;
     cx.tx.record(Topic::Agent, name, how, cx.now)?;
     let session = cx.db.session(name)?;
-    let what = format!(
-        "{name} {how}.{}",
-        last_words(if session.last_words().is_empty() { screen } else { session.last_words() })
-    );
+    let what = format!("{name} {how}.{}", last_words(&session, screen));
 
     let mut tasks = cx.db.live_tasks()?;
     // A result that has been handed in needs its worker only if it comes back.

@@ -22,7 +22,7 @@ pub fn run(team: &Team, id: TaskId) -> Result<()> {
         ending::fail(cx, task, &format!("It timed out after {allowed}{doing}.")).map(|()| true)
     })?;
     match worker {
-        Some(worker) if has_failed && team.store.session(&worker.name)?.closes_after_report() => {
+        Some(worker) if has_failed && team.store.session(&worker.name)?.is_free_to_close() => {
             closing::end(team, &Party::Orca, &worker)
         }
         _ => Ok(()),
