@@ -218,7 +218,7 @@ impl Watcher {
             (_, rules) => rules.as_ref().map(|rules| rules.read(screen)).unwrap_or_default(),
         };
         let (state, holds) = match self.rules {
-            Some(_) => self.by_rules(session, screen, &reading, line, now),
+            Some(_) => self.by_rules(session, screen, &reading, line, changed, now),
             None => by_stillness(session, screen, line, changed, now),
         };
         let enter_delay = enter_delay(pane, self.rules.as_ref());
@@ -249,6 +249,7 @@ impl Watcher {
         screen: &Screen,
         reading: &Reading,
         line: &str,
+        changed: bool,
         now: Timestamp,
     ) -> (State, Holds) {
         let is_typing = session.typing().is_some();
@@ -260,11 +261,12 @@ impl Watcher {
             (Holds::Draft, input) if (is_typing || self.is_erasing) && input.may_be(line) => Holds::NoBox,
             (holds, _) => holds,
         };
-        // The next message could overtake the last.
         let lag = Span::millis(self.rules.as_ref().map_or(0, Rules::lag_ms).into());
         let state = match reading.state {
             _ if reading.bare && session.may_be_drawing_history(now) => State::Starting,
-            State::Idle if holds == Holds::Nothing && !now.is_past(session.handed_at(), lag) => State::Working,
+            State::Idle if holds == Holds::Nothing && session.may_be_taking_up_mail(lag, changed, now) => {
+                State::Working
+            }
             state => state,
         };
         (state, holds)

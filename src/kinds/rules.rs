@@ -61,7 +61,7 @@ struct InputBox {
     /// How long after a paste the program starts taking Enter as Enter.
     #[serde(default)]
     enter_delay_ms: u16,
-    /// How long after Enter it may still look idle.
+    /// How long its screen must be still, after Enter, before its looking idle counts.
     #[serde(default)]
     lag_ms: u16,
 }

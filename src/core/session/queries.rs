@@ -17,6 +17,8 @@ const COMMANDS_TAKE: Span = Span::minutes(5);
 const WORK_TAKES: Span = Span::seconds(10);
 /// How long a bare input box may mean that the earlier conversation has yet to be drawn.
 const HISTORY_SHOWS_WITHIN: Span = Span::seconds(20);
+/// By then, an agent without hooks has set to work on what was typed.
+const MAIL_TAKEN_UP_WITHIN: Span = Span::seconds(10);
 
 /// How often the courier checks every pane for life and output. Looks that would be further apart are left to that.
 pub const SWEEP: Span = Span::seconds(1);
@@ -176,6 +178,13 @@ impl Session {
         self.process.awaits_history
             && self.state == State::Starting
             && !now.is_past(self.process.launched_at, HISTORY_SHOWS_WITHIN)
+    }
+
+    /// Some agents look idle for a moment after Enter, and drop or reorder what is typed then. On a busy machine that
+    /// moment comes late, so their screen must have been still for `lag`.
+    pub fn may_be_taking_up_mail(&self, lag: Span, has_screen_changed: bool, now: Timestamp) -> bool {
+        let moved_at = if has_screen_changed { now } else { self.output_at.max(self.handed_at) };
+        self.delivery == Delivery::Typed && !now.is_past(self.handed_at, MAIL_TAKEN_UP_WITHIN) && now < moved_at + lag
     }
 
     /// The last hook of a turn that has ended. It changes whenever another has.

@@ -414,3 +414,14 @@ fn an_earlier_error_does_not_hide_a_refusal_from_an_agent_without_hooks() {
     agent.step(screen(State::Blocked, Holds::NoBox), false, secs(2));
     assert_eq!([3, 14].map(|at| agent.act(ended(Ending::Interrupted), true, secs(at))), [None, Some(Act::Paste)]);
 }
+
+#[test]
+fn after_typed_mail_a_screen_is_idle_only_once_it_has_been_still() {
+    let (mut agent, lag) = (Agent::started(Delivery::Typed), Span::seconds(1));
+    agent.apply(Input::HandedOver(Handover::default()), secs(0));
+    assert!(agent.0.may_be_taking_up_mail(lag, true, secs(3)));
+    agent.step(Look { changed: true, ..screen(State::Working, Holds::Nothing) }, false, secs(3));
+    assert_eq!([3, 4].map(|at| agent.0.may_be_taking_up_mail(lag, false, secs(at))), [true, false]);
+    assert!(!agent.0.may_be_taking_up_mail(lag, true, secs(20)));
+    assert!(!agent.0.may_be_taking_up_mail(Span::ZERO, true, secs(3)));
+}
